@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from evalchef_pipelines.config.criteria import Margins
 from evalchef_pipelines.config.replay import ReplayOptions
 from evalchef_pipelines.config.section import ConfigTable
 
@@ -41,8 +42,10 @@ class ComparisonSpec(ReplayOptions):
     """The candidate's first and last day."""
     protect: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Slices that must not get worse whatever the total, such as `{ criticality = "high" }`."""
+    protect_criteria: Margins = Field(default_factory=dict)
+    """Criteria or checks that must not get worse whatever the total, each with its margin: `{ Safety = 0.01 }`."""
     metric: str | None = None
-    """The `[[metrics]]` entry that decides. Default: the judge and checks, or with neither, the first metric."""
+    """The `[[metrics]]` entry or graded criterion that decides. Default: the verdicts, or else the first metric."""
     max_latency_p50_ms: float | None = Field(None, gt=0)
     """The candidate fails when its median latency is above this beyond noise."""
     max_latency_p95_ms: float | None = Field(None, gt=0)

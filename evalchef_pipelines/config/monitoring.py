@@ -5,6 +5,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from evalchef_pipelines.config.criteria import Margins
 from evalchef_pipelines.config.secrets import Secret
 from evalchef_pipelines.config.section import ConfigTable
 
@@ -30,6 +31,8 @@ class Monitoring(ConfigTable):
     """The chance of a loss beyond the margin that it accepts."""
     max_labels: int = Field(400, ge=0)
     """The answers that it may ask people to label."""
+    protect_criteria: Margins = Field(default_factory=dict)
+    """The criteria or checks that it protects, each with its margin. Each is also watched for drift."""
     window_days: int = Field(7, ge=1)
     """The window of that comparison."""
     replay_cases: int = Field(0, ge=0)

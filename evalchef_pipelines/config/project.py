@@ -12,7 +12,8 @@ from evalchef_pipelines.config.calibration import CalibrationSettings
 from evalchef_pipelines.config.cluster import Cluster
 from evalchef_pipelines.config.comparison import ComparisonSpec, Metric
 from evalchef_pipelines.config.coverage import CoverageSettings
-from evalchef_pipelines.config.judging import Check, Judge
+from evalchef_pipelines.config.criteria import Criterion
+from evalchef_pipelines.config.judging import BUILTIN, Check, Judge
 from evalchef_pipelines.config.money import Budget, Model
 from evalchef_pipelines.config.monitoring import AlertChannel, Monitoring
 from evalchef_pipelines.config.replay import Arm
@@ -54,6 +55,7 @@ class Config(ConfigTable):
     traffic: Traffic | None = None
     suite: Suite | None = None
     judge: Judge | None = None
+    criteria: dict[str, Criterion] = Field(default_factory=dict)
     models: dict[str, Model] = Field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     metrics: tuple[Metric, ...] = ()
@@ -88,6 +90,14 @@ class Config(ConfigTable):
             )
         if self.traffic is not None and self.project.start is None:
             raise ValueError("[traffic] needs a first day. Add a line such as start = 2026-11-01 under [project].")
+        return self
+
+    @model_validator(mode="after")
+    def _criteria_have_a_model(self) -> Self:
+        if self.criteria and (self.judge is None or self.judge.model == BUILTIN):
+            raise ValueError("[criteria] needs a model to read the rubric. Name one under [judge], or remove it.")
+        if self.judge and self.judge.first_tier and any(one.scale for one in self.criteria.values()):
+            raise ValueError("a first tier gives no grades. Remove first_tier under [judge], or each scale.")
         return self
 
     @model_validator(mode="after")

@@ -46,12 +46,13 @@ _OUTLASTED_BY_ERASED_ROWS = {
 _VERSIONED_APART = ("traffic", "suite", "judge", "models", "checks", "metrics", "comparisons", "arms", "coverage")
 _NO_BEARING: dict[str, Any] = {
     **dict.fromkeys(("budget", "alerts", "tune", "cluster"), True),
+    "criteria": True,  # they are in the pin
     "project": {"name", "state_url", "tables_url"},
     "calibration": {"labels_per_week", "min_kappa", "labels"},  # the last two are `settings` and `label source`
     "monitoring": {
         *("margin", "window_days", "backfill_days", "auto_approve_usd", "reread_minutes", "halt_grace_seconds"),
         *("evidence", "max_risk", "max_labels", "floor", "silent_days", "keep_text_days", "prometheus_file"),
-        *("review_url", "replay_cases"),
+        *("review_url", "replay_cases", "protect_criteria"),
     },
 }
 

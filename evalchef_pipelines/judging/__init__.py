@@ -10,10 +10,11 @@ from evalchef_pipelines.judging.pin import Pin, current_pin, stored_pin
 from evalchef_pipelines.judging.rubric import (
     Rubric,
     approve_rubric,
+    find_name,
     load_rubric,
     parse_rubric,
     project_rubric,
     require_approval,
 )
 from evalchef_pipelines.judging.stage import Judged, estimate_parts, estimate_rows, judge_parts, judge_rows
-from evalchef_pipelines.judging.tally import ArmCounts, Spent, Tally, arm_counts
+from evalchef_pipelines.judging.tally import APPLIES, ArmCounts, Spent, Tally, arm_counts

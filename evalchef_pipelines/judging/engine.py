@@ -53,6 +53,7 @@ class Engine:
     ) -> None:
         """`direct` leaves out the batch API, whatever the settings say. `fresh` asks again for what is cached."""
         judge = store.project.config.judge
+        rubric = rubric and rubric.configured(store.project.config.criteria)
         self.models: ModelJudge[Answer, Opinion | Verdict] | None = None
         if judge and rubric and judge.model != BUILTIN:
             self.models = ModelJudge(store, judge, RubricPrompt(rubric), purpose=purpose, direct=direct, fresh=fresh)

@@ -14,6 +14,7 @@ from evalchef_pipelines.judging.prompt import template_digest
 from evalchef_pipelines.judging.rubric import Rubric, project_rubric
 from evalchef_pipelines.llm import model_generation
 from evalchef_pipelines.llm.keys import endpoint_of, settings_of
+from evalchef_pipelines.model.scale import Scale
 from evalchef_pipelines.store import RecordKind, Store
 from evalchef_pipelines.store.used_files import function_files_version
 
@@ -41,6 +42,16 @@ class Pin:
     @property
     def first_tier(self) -> dict[str, Any] | None:
         return self.judge.get("first_tier") if self.judge else None
+
+    @property
+    def scales(self) -> dict[str, Scale]:
+        """Of the criteria that are graded."""
+        return {name: Scale(**scale) for name, scale in (self.judge or {}).get("scales", {}).items()}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The criteria, then the checks."""
+        return (*self.criteria, *(check["name"] for check in self.checks))
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "model": self.model, "criteria": list(self.criteria), "checks": list(self.checks)}
@@ -78,7 +89,7 @@ def pin_for(store: Store, rubric: Rubric | None, *, first_tier: bool = True) -> 
     described = tuple(_check(store, check, name) for check, name in zip(config.checks, names, strict=True))
     if config.judge is None or rubric is None:
         return Pin(_id(None, None, described), "checks" if described else "none", None, (), None, described)
-    judge = _judge(store, config.judge, rubric)
+    judge = _judge(store, config.judge, rubric.configured(config.criteria))
     adopted = adopted_tier(store.project) if first_tier else None
     # A tier stands in for the judge that it learned from, and for no other.
     if adopted and adopted.tier.judge_pin == _id(rubric.digest, judge, described):
@@ -99,6 +110,8 @@ def _judge(store: Store, judge: Judge, rubric: Rubric) -> dict[str, Any]:
             "unassessable": builtin.BuiltinJudge(rubric).unassessable,
         }
     described = {**_tier(store, judge), "votes": judge.votes, "prompt": template_digest(rubric)}
+    if rubric.scales:
+        described["scales"] = {name: vars(scale) for name, scale in rubric.scales.items()}
     if judge.escalate:
         described["escalate"] = {**_tier(store, judge.escalate), "below": judge.escalate.below}
     return described

@@ -12,6 +12,7 @@ from evalchef_pipelines.judging.rubric import Rubric
 from evalchef_pipelines.judging.verdict import Answer, Verdict, storable
 from evalchef_pipelines.llm import Answered, Deferred, Failed, Outcome
 from evalchef_pipelines.model.rendering import message_text
+from evalchef_pipelines.model.scale import NOT_APPLICABLE
 from evalchef_pipelines.sources.formats.exchanges import messages_to_show
 from evalchef_pipelines.sources.formats.parts import without_encoded_media
 
@@ -72,7 +73,29 @@ class RubricPrompt:
 
 def system_text(rubric: Rubric) -> str:
     """The part that is the same for every row. It comes first, so that providers' prompt caches apply."""
-    return f"{rubric.text}\n{_INSTRUCTIONS}{json.dumps(rubric.criteria, ensure_ascii=False)}"
+    return f"{rubric.text}\n{_INSTRUCTIONS}{json.dumps(rubric.criteria, ensure_ascii=False)}{_other_verdicts(rubric)}"
+
+
+def _other_verdicts(rubric: Rubric) -> str:
+    """It leaves out `pass_at`, so that the replies still serve when that changes."""
+    lines = [
+        f'The "verdict" on {json.dumps(name, ensure_ascii=False)} is not pass or fail but a grade: one whole number '
+        f'from "{scale.low}" (worst) to "{scale.high}" (best), as the rubric describes them.'
+        for name, scale in rubric.scales.items()
+    ]
+    if rubric.scales:
+        lines.append('For "failure_kind", a criterion passes only with its best grade.')
+    if rubric.is_configured and rubric.optional:
+        lines.append(
+            f'The "verdict" is "{NOT_APPLICABLE}" when one of these criteria, and no other, does not apply to the '
+            f"sample: {json.dumps(rubric.optional, ensure_ascii=False)}"
+        )
+    return "".join(f"\n{line}" for line in lines)
+
+
+def _verdicts_on(name: str, rubric: Rubric) -> tuple[str, ...]:
+    verdicts = tuple(map(str, rubric.scales[name].grades)) if name in rubric.scales else ("pass", "fail")
+    return (*verdicts, NOT_APPLICABLE) if rubric.is_configured and name in rubric.optional else verdicts
 
 
 def sample_text(answer: Answer) -> str:
@@ -96,11 +119,18 @@ def tagged(sections: Sequence[tuple[str, str]]) -> str:
 def reply_schema(rubric: Rubric) -> dict[str, Any]:
     """Strict structured output wants every property required, so "no kind" is spelled `none`."""
     count = len(rubric.criteria)
-    criterion = closed_object(
-        name={"type": "string", "enum": list(rubric.criteria)},
-        reason={"type": "string"},
-        verdict={"type": "string", "enum": ["pass", "fail"]},
-    )
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name in rubric.criteria:
+        alike.setdefault(_verdicts_on(name, rubric), []).append(name)
+    forms = [
+        closed_object(
+            name={"type": "string", "enum": names},
+            reason={"type": "string"},
+            verdict={"type": "string", "enum": list(verdicts)},
+        )
+        for verdicts, names in alike.items()
+    ]
+    criterion = forms[0] if len(forms) == 1 else {"anyOf": forms}
     return closed_object(
         # Unbounded, a small model repeats a criterion until it runs out of tokens.
         criteria={"type": "array", "items": criterion, "minItems": count, "maxItems": count},

@@ -1,4 +1,4 @@
-"""Reading a model judge's reply. Only the `verdict` fields count; nothing is guessed from prose."""
+"""Reading a model judge's reply. Only its verdicts and grades count; nothing is guessed from prose."""
 
 import json
 import re
@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from evalchef_pipelines.judging.rubric import Rubric, name_key
+from evalchef_pipelines.judging.rubric import Rubric, find_name
 from evalchef_pipelines.judging.verdict import Score, quote, storable
 from evalchef_pipelines.llm import UnreadableReply
+from evalchef_pipelines.model.scale import says_not_applicable
 
 FAILURE_KINDS = (
     "refusal",
@@ -21,6 +22,7 @@ FAILURE_KINDS = (
 )
 
 _VERDICTS = {"pass": True, "fail": False}
+_GRADE_FIELDS = ("verdict", "grade", "score", "value")
 _OBJECT_START = re.compile(r'\{\s*"')
 _MOST_FALSE_STARTS = 200
 _VERDICT_START = re.compile(r'(?<!\\)"criteria"\s*:')
@@ -48,7 +50,7 @@ class Opinion:
 
     @property
     def passed(self) -> bool:
-        return all(score.passed for score in self.scores)
+        return all(score.passed is not False for score in self.scores)
 
 
 def parse_reply(text: str, rubric: Rubric, sample: str = "") -> Opinion:
@@ -66,7 +68,7 @@ def parse_reply(text: str, rubric: Rubric, sample: str = "") -> Opinion:
             opinions.append(_opinion(earlier, rubric))
     if len(_VERDICT_START.findall(text)) > len(verdicts):
         raise UnreadableReply("the reply holds a second verdict that is cut short or is not JSON")
-    if len({tuple(score.passed for score in opinion.scores) for opinion in opinions}) > 1:
+    if len({tuple((score.passed, score.value) for score in opinion.scores) for opinion in opinions}) > 1:
         raise UnreadableReply("the reply holds several verdicts that disagree")
     return opinions[0]
 
@@ -135,22 +137,38 @@ def _opinion(found: dict[str, Any], rubric: Rubric) -> Opinion:
         name = _criterion(str(entry.get("name")), rubric)
         if name in scores:
             raise UnreadableReply(f"the criterion {quote(name)} is repeated")
-        passed = _VERDICTS.get(str(entry.get("verdict")).strip().lower())
-        if passed is None:
-            raise UnreadableReply(f'the verdict on {quote(name)} is neither "pass" nor "fail"')
-        scores[name] = Score(name, passed, storable(str(entry.get("reason") or "")), None if passed else kind)
+        scores[name] = _score(name, entry, rubric, kind)
     if len(scores) < len(rubric.criteria):
         missing = next(name for name in rubric.criteria if name not in scores)
         raise UnreadableReply(f"the criterion {quote(missing)} is missing")
     return Opinion(tuple([scores[name] for name in rubric.criteria]), _confidence(found.get("confidence")))
 
 
+def _score(name: str, entry: dict[str, Any], rubric: Rubric, kind: str | None) -> Score:
+    verdict, reason = str(entry.get("verdict")).strip().lower(), storable(str(entry.get("reason") or ""))
+    if name not in rubric.scales and verdict in _VERDICTS:
+        return Score(name, _VERDICTS[verdict], reason, None if _VERDICTS[verdict] else kind)
+    if says_not_applicable(verdict):
+        if name not in rubric.optional:
+            raise UnreadableReply(f"it says that {quote(name)} does not apply, which takes `optional` under [criteria]")
+        return Score(name, None, reason, applies=False)
+    if (scale := rubric.scales.get(name)) is None:
+        hint = "; a grade takes `scale` and `pass_at` under [criteria]" if verdict[:1].isdigit() else ""
+        raise UnreadableReply(f'the verdict on {quote(name)} is neither "pass" nor "fail"{hint}')
+    # Without a schema, a model may put the grade beside a verdict of its own, which `pass_at` overrules.
+    written = [entry[key] for key in _GRADE_FIELDS if entry.get(key) is not None]
+    grades = {scale.read(one) for one in written if str(one).strip().lower() not in _VERDICTS}
+    if len(grades) != 1 or (grade := grades.pop()) is None:
+        raise UnreadableReply(f"the verdict on {quote(name)} is not one whole grade from {scale.low} to {scale.high}")
+    passed = grade >= scale.pass_at
+    return Score(name, passed, reason, None if passed else kind, grade)
+
+
 def _criterion(given: str, rubric: Rubric) -> str:
     if given in rubric.criteria:
         return given
-    for name in rubric.criteria:
-        if name_key(name) == name_key(given):
-            return name
+    if name := find_name(given, rubric.criteria):
+        return name
     raise UnreadableReply(f"the criterion {quote(given)} is not in the rubric")
 
 

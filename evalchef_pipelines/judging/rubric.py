@@ -1,7 +1,9 @@
 """A Markdown rubric and its criteria. A person approves it, by its hash, before anything is judged against it."""
 
 import hashlib
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,18 +11,49 @@ from markdown_it import MarkdownIt
 
 from evalchef_pipelines.config import CONFIG_FILE, Project
 from evalchef_pipelines.config.approvals import Approval, approval_of, approve
+from evalchef_pipelines.config.criteria import Criterion
 from evalchef_pipelines.config.loading import read_text
-from evalchef_pipelines.errors import ApprovalError, InputError
+from evalchef_pipelines.errors import ApprovalError, InputError, suggest
+from evalchef_pipelines.model.scale import Scale
 from evalchef_pipelines.store import Store
 
 MOST_CRITERIA = 50
 _SUBJECT = "rubric"
+_MAY_NOT_APPLY = re.compile(r"\b(n/a|not[\s_-]+applicable|(does\s+not|doesn['\u2019]t)\s+apply)\b", re.IGNORECASE)
+# Such as "- 5: Solves it", "1. Useless", "**3** = Partly" or "| 4 | Nearly |".
+_MEANING = re.compile(r"^[-*+| ]{0,8}(?:grade |score )?([0-9]{1,9})[* ]{0,4}[-:=.)|\u2013\u2014][* ]+(.+)", re.I | re.M)
 
 
 @dataclass(frozen=True)
 class Rubric:
     text: str
     criteria: tuple[str, ...]
+    sections: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The text under each criterion's heading."""
+    scales: Mapping[str, Scale] = field(default_factory=dict, hash=False)
+    """Of the criteria that are graded."""
+    optional: tuple[str, ...] = ()
+    """The criteria of which the judge may say that they do not apply."""
+    is_configured: bool = False
+    """Whether `[criteria]` names any of them. Until then the request is the plain one, so that the pin stays."""
+
+    def meanings(self, name: str) -> dict[int, str]:
+        """What the rubric says of each grade, for those that it gives a line."""
+        lines = {int(grade): text.strip("| ") for grade, text in _MEANING.findall(self.sections[name])}
+        return {grade: lines[grade] for grade in self.scales[name].grades if grade in lines}
+
+    def configured(self, settings: Mapping[str, Criterion]) -> "Rubric":
+        """With the settings of those criteria that it has: a revision may have dropped one."""
+        given = {name: one for key, one in settings.items() if (name := find_name(key, self.criteria))}
+        ordered = {name: given[name] for name in self.criteria if name in given}
+        scales = {
+            name: Scale(*one.scale, one.pass_at)
+            for name, one in ordered.items()
+            if one.scale and one.pass_at is not None
+        }
+        stated = {name: one.optional for name, one in ordered.items() if one.optional is not None}
+        optional = tuple(name for name in self.criteria if stated.get(name, name in self.optional))
+        return replace(self, scales=scales, optional=optional, is_configured=bool(given))
 
     @property
     def digest(self) -> str:
@@ -32,16 +65,23 @@ def name_key(name: str) -> str:
     return " ".join(name.casefold().split()).strip("#*_`:. ")
 
 
+def find_name(given: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that is meant, or None."""
+    matches = [name for name in names if name_key(name) == name_key(given)]
+    return given if given in matches else next(iter(matches), None)
+
+
 @lru_cache(maxsize=16)  # every look at the pin reads the rubric
 def parse_rubric(text: str, where: str = "The rubric") -> Rubric:
     """Read the `###` headings. The result is the same whichever editor saved the text."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").strip("\n") + "\n"
     tokens = MarkdownIt().disable("inline").parse(text)
-    criteria = tuple(
-        tokens[place + 1].content
+    headings = [
+        (token.tag, tokens[place + 1].content, token.map[0])
         for place, token in enumerate(tokens)
-        if token.type == "heading_open" and token.tag == "h3" and token.level == 0
-    )
+        if token.type == "heading_open" and token.tag <= "h3" and token.level == 0 and token.map
+    ]
+    criteria = tuple(name for tag, name, _ in headings if tag == "h3")
     if not criteria:
         raise InputError(f'{where} has no criteria. Start each one with a heading such as "### Correctness".')
     if len(criteria) > MOST_CRITERIA:
@@ -54,7 +94,15 @@ def parse_rubric(text: str, where: str = "The rubric") -> Rubric:
         if name_key(name) in seen:
             raise InputError(f'{where} has two criteria named "{name}". Rename one.')
         seen.add(name_key(name))
-    return Rubric(text, criteria)
+
+    lines = text.split("\n")
+    ends = [line for *_, line in headings[1:]] + [len(lines)]
+    sections = {
+        name: "\n".join(lines[line + 1 : end]).strip()
+        for (tag, name, line), end in zip(headings, ends, strict=True)
+        if tag == "h3"
+    }
+    return Rubric(text, criteria, sections, optional=tuple(n for n in criteria if _MAY_NOT_APPLY.search(sections[n])))
 
 
 def load_rubric(path: Path) -> Rubric:
@@ -63,8 +111,20 @@ def load_rubric(path: Path) -> Rubric:
 
 def project_rubric(project: Project) -> Rubric | None:
     """None in a project with no judge."""
-    judge = project.config.judge
-    return load_rubric(project.path(judge.rubric)) if judge else None
+    judge, settings = project.config.judge, project.config.criteria
+    if judge is None:
+        return None
+    rubric = load_rubric(project.path(judge.rubric))
+    named = [find_name(key, rubric.criteria) for key in settings]
+    for key, name in zip(settings, named, strict=True):
+        if name is None:
+            raise InputError(
+                f'{CONFIG_FILE}: [criteria] names "{key}", which is no heading of {judge.rubric}. '
+                f"{suggest(key, rubric.criteria, 'Its criteria')}"
+            )
+        if named.count(name) > 1:
+            raise InputError(f'{CONFIG_FILE}: [criteria] names "{name}" twice. Remove one.')
+    return rubric.configured(settings) if settings else rubric
 
 
 def require_approval(project: Project) -> Rubric | None:

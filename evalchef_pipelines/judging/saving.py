@@ -14,7 +14,8 @@ from evalchef_pipelines.llm import lowest_cap
 from evalchef_pipelines.store import CRITERIA, JUDGEMENTS, SAMPLE_KEY, SAMPLES, Store
 
 VERDICT_COLUMNS = ("status", "passed", "score", "reason", "failure_kind", "confidence", "decided_by", "cause")
-SCORE_COLUMNS = ("name", "passed", "reason", "failure_kind")
+SCORE_COLUMNS = ("name", "passed", "reason", "failure_kind", "value", "applies")
+"""In the order of the fields of `Score`."""
 
 _ROW = {"row": pl.UInt32()}
 _VERDICTS = pl.Schema(_ROW | {name: JUDGEMENTS.schema[name] for name in VERDICT_COLUMNS})
@@ -56,7 +57,7 @@ class Results:
             (row, v.status, v.passed, v.score, v.reason, v.failure_kind, v.confidence, v.decided_by, v.cause)
             for row, v in unpacked
         ]
-        scores = [(row, one.name, one.passed, one.reason, one.kind) for row, v in unpacked for one in v.scores]
+        scores = [(row, *one) for row, v in unpacked for one in v.scores]
         self._frames.append((_frame(verdicts, _VERDICTS), _frame(scores, _SCORES)))
 
 
@@ -179,4 +180,4 @@ def _merged_judgements(store: Store, part: str, pin: str, verdicts: pl.DataFrame
 def _merged_criteria(store: Store, part: str, pin: str, judgements: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     old = store.tables.read(CRITERIA, [part], pin=pin).join(judgements.filter("is_kept"), on=SAMPLE_KEY, how="semi")
     new = judgements.select(*SAMPLE_KEY, "day", "pin", "row").join(scores, on="row")
-    return pl.concat([old, new.select(*SAMPLE_KEY, "day", "pin", *SCORE_COLUMNS)])
+    return pl.concat([old, new.select(old.columns)])

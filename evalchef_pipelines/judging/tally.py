@@ -10,6 +10,9 @@ import polars as pl
 from evalchef_pipelines.judging.verdict import AWAITING_ANSWER, NOT_PAID_YET, TOO_DEAR, WORTH_ANOTHER_TRY
 from evalchef_pipelines.store import JUDGEMENTS, Store
 
+APPLIES = pl.col("applies").fill_null(True)
+"""For rows of `criteria`. Files that are older than the column hold nulls."""
+
 
 @dataclass(frozen=True)
 class ArmCounts:
@@ -81,7 +84,7 @@ def summarize(judgements: pl.DataFrame, criteria: pl.DataFrame, max_tries: int) 
     return {
         "arms": {counts.pop("arm"): counts for counts in arms.sort("arm").to_dicts()},
         "causes": _counts(judgements["cause"]),
-        "not_assessed": _counts(criteria.filter(pl.col("passed").is_null())["name"]),
+        "not_assessed": _counts(criteria.filter(pl.col("passed").is_null() & APPLIES)["name"]),
         "max_tries": max_tries,
     }
 

@@ -39,12 +39,15 @@ class Answer(NamedTuple):
 
 
 class Score(NamedTuple):
-    """The result of one criterion or check. `passed` is None when it could not be assessed."""
+    """The result of one criterion or check. `passed` is None when it could not be assessed, or does not apply."""
 
     name: str
     passed: bool | None
     reason: str
     kind: str | None = None
+    value: float | None = None
+    """The grade, for a criterion with a scale."""
+    applies: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +67,10 @@ class Verdict:
 def from_scores(scores: Sequence[Score], decided_by: Decider, confidence: float | None = None) -> Verdict:
     """A row passes when every assessed score does. With none assessed, it is unscored."""
     failed = [score for score in scores if score.passed is False]
-    unassessed = [score for score in scores if score.passed is None]
-    assessed = len(scores) - len(unassessed)
+    unassessed = [score for score in scores if score.passed is None and score.applies]
+    assessed = sum(score.passed is not None for score in scores)
     if not assessed:
-        reason = explain(unassessed) or "No check applies to this row."
+        reason = explain(scores) or "No check applies to this row."
         return Verdict("unscored", reason, scores=tuple(scores), cause="unassessable")
 
     if failed:

@@ -33,6 +33,7 @@ COUNT = {
     "suite.expectations": "type column arguments blocking",
     "judge": f"{TIER} rubric votes first_tier",
     "judge.escalate": f"{TIER} below",
+    "criteria": "scale pass_at optional",
     "models": "api_base api_version json_schema",
     "checks": "type name extract column expected optional values separator ignore_case pattern schema_file tolerance "
     "relative_tolerance max_chars format function reads",
@@ -41,6 +42,7 @@ COUNT = {
     "calibration.labels": f"{SOURCE} threshold",
     "calibration.labels.columns": "id arm verdict labeller criterion note labelled_at",
     "comparisons": "name on baseline candidate margin evidence window_days swap_day baseline_days candidate_days "
+    "protect_criteria "
     "protect metric max_latency_p50_ms max_latency_p95_ms max_cost_usd early_stop batch_size seed max_cases repeats "
     "same_text similarity max_stable_regressions max_stable_changes max_unstable rules max_risk max_labels",
     "comparisons.pairwise": f"{TIER} question concurrency batch",
@@ -77,7 +79,7 @@ CANNOT_MATTER = {
         "monitoring": "backfill_days auto_approve_usd reread_minutes halt_grace_seconds keep_text_days replay_cases",
     },
     "It is copied into a comparison when a swap opens one.": {
-        "monitoring": "margin window_days evidence max_risk max_labels"
+        "monitoring": "protect_criteria margin window_days evidence max_risk max_labels"
     },
     "It says which stored days count, and those are among the rows.": {
         "traffic.moved_from": f"{SOURCE} public_key",
@@ -98,6 +100,7 @@ VALUES = {
     "arms.files": ("other.md",),
     "first_tier": "tier.json",
     "rules": ("own:same",),
+    "scale": (0, 5),
     "swap_day": date(2026, 3, 3),
     **dict.fromkeys(("api_base", "http"), "http://127.0.0.1:9/other"),
     **dict.fromkeys(("path", "rubric", "prompt", "schema_file"), "other.md"),
@@ -106,6 +109,7 @@ VALUES = {
 PROJECT = """
 project = { name = "test", start = 2026-03-02, state_url = "unused", tables_url = "unused" }
 judge = { model = "openai/judge", rubric = "rubric.md", escalate = { model = "openai/stronger" } }
+criteria.Correctness = { scale = [1, 5], pass_at = 3 }
 models."openai/judge" = { input_usd_per_million = 0 }
 checks = [{ type = "not_empty" }]
 metrics = [{ type = "accuracy" }]
