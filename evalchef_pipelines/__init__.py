@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from evalchef_pipelines.api import OpenProject, calibrate_file, compare_file, init, ladder_file, power
+from evalchef_pipelines.api import OpenProject, calibrate_file, compare_file, init, ladder_file, page, power
 from evalchef_pipelines.api import open as open
 from evalchef_pipelines.errors import (
     ApprovalError,
@@ -42,5 +42,6 @@ __all__ = [
     "compare_file",
     "init",
     "ladder_file",
+    "page",
     "power",
 ]

@@ -835,6 +835,17 @@ def ladder_file(
         return cross_validate(table, embedder(store, embeddings))
 
 
+def page(file: File) -> Path:
+    """Writes an HTML file that compares pasted results in the browser, with no install and no request."""
+    from evalchef_pipelines.decisions.page import standalone_page
+
+    if _path(file).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{file} would be overwritten with a web page. Name a file that ends in .html.")
+    with _user_errors():
+        _write(file, standalone_page())
+    return _path(file)
+
+
 def power(**keywords: Any) -> SampleSizes:
     """The rows that a comparison needs. It takes effect, margin, rows, discordance, rate, paired and per_week."""
     from evalchef_pipelines.comparison.power import plan_power

@@ -13,6 +13,7 @@ from evalchef_pipelines import api
 from evalchef_pipelines.cli.common import Panel
 from evalchef_pipelines.cli.contract import contract
 from evalchef_pipelines.config import Config
+from evalchef_pipelines.decisions.page import standalone_page
 from evalchef_pipelines.store.query import STATE_VIEWS, STORED_TABLES
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -169,6 +170,7 @@ def python():
 
 
 PAGES = {"configuration.md": configuration, "commands.md": commands, "tables.md": tables, "python-reference.md": python}
+PAGES["compare.html"] = standalone_page
 
 if __name__ == "__main__":
     for name, write in PAGES.items():

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-_NO_VALUE = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "<na>", "\\n"]
-_PASSES = ["pass", "passed", "yes", "y", "true", "t", "wahr", "vrai", "verdadero"]
-_FAILS = ["fail", "failed", "no", "n", "false", "f", "falsch", "faux", "falso"]
+NO_VALUE = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "<na>", "\\n"]
+PASSES = ["pass", "passed", "yes", "y", "true", "t", "wahr", "vrai", "verdadero"]
+FAILS = ["fail", "failed", "no", "n", "false", "f", "falsch", "faux", "falso"]
 
 
 class AmbiguousCellError(Exception):
@@ -18,7 +18,7 @@ class AmbiguousCellError(Exception):
 def plain(cells: pl.Series) -> pl.Series:
     """Trimmed and in lower case, with full-width forms as ASCII, and null where the cell says "no value"."""
     cleaned = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    return cleaned.replace(_NO_VALUE, None)
+    return cleaned.replace(NO_VALUE, None)
 
 
 def parse_numbers(cells: pl.Series) -> pl.Series:
@@ -56,7 +56,7 @@ def _read_with(cells: pl.Series, decimal: str, thousands: str) -> pl.Series:
 
 def parse_scores(cells: pl.Series) -> pl.Series:
     """Numbers, with a verdict such as `pass` or `No.` as 1 or 0."""
-    words = dict.fromkeys(_PASSES, 1.0) | dict.fromkeys(_FAILS, 0.0)
+    words = dict.fromkeys(PASSES, 1.0) | dict.fromkeys(FAILS, 0.0)
     verdicts = cells.str.strip_suffix(".").replace_strict(words, default=None, return_dtype=pl.Float64)
     return verdicts.fill_null(parse_numbers(cells))
 
