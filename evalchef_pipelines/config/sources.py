@@ -115,6 +115,8 @@ class AnswerSource(Source):
 
     format: str | None = None
     """The tool that wrote the rows, such as `langfuse` or `otel`, when they are not a plain table."""
+    unit: Literal["answer", "conversation"] = "answer"
+    """What is sampled, judged, labelled and counted: one answer, or a whole conversation with its tool calls."""
     columns: ColumnSettings = ColumnSettings()
     fields: tuple[str, ...] = ()
     """Other columns to keep with each sample, for your own checks and queries."""
@@ -160,6 +162,8 @@ class Traffic(AnswerSource):
     """Rows sampled per arm per day."""
     lookback_days: int = Field(2, ge=0)
     """Days read again for late rows."""
+    idle_minutes: float = Field(30, ge=0, le=10_080)
+    """With `unit = "conversation"`, how long one must have been silent before it is judged."""
     seed: int = 0
     """Decides which rows are sampled. The same seed picks the same rows from every engine."""
     stratify: str | None = None

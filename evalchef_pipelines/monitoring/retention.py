@@ -22,7 +22,7 @@ from evalchef_pipelines.store import (
 )
 from evalchef_pipelines.store.schemas.preferences import PREFERENCES
 
-_SAMPLE_TEXT = ("input", "output", "context", "reference", "fields")
+_SAMPLE_TEXT = ("input", "output", "context", "reference", "fields", "transcript")
 _TEXT = {
     CRITERIA: ("reason",),
     JUDGEMENTS: ("reason",),

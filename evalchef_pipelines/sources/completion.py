@@ -7,6 +7,8 @@ import polars as pl
 
 from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.hashing import digest
+from evalchef_pipelines.model.transcript import ToolCall
+from evalchef_pipelines.model.transcript_json import transcript_to_json
 from evalchef_pipelines.sources.files.passages import passages_of
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.formats.exchanges import answer_text, read_cells, read_conversation
@@ -30,7 +32,8 @@ UNKNOWN_ARM = "unknown"
 
 
 def text_hash(row: Row) -> str:
-    return digest([row["input"], row["context"], row["reference"], row["output"]])
+    whole = [row["transcript"]] if row.get("is_conversation") else []
+    return digest([row["input"], row["context"], row["reference"], row["output"], *whole])
 
 
 def typed(row: Row, zone: tzinfo = UTC) -> Row:
@@ -61,8 +64,10 @@ def read_row(row: Row, zone: tzinfo = UTC) -> Row:
     system = {"system_prompt": exchange.system_prompt} if exchange.system_prompt else {}
     flaws = list(dict.fromkeys([*(embedded_json(row.get(FLAWS)) or ()), *exchange.flaws]))
     error = error_of(row.get("error"))
+    has_calls = any(exchange.transcript.of_type(ToolCall))
     return {
         **row,
+        "transcript": row.get("transcript") or (transcript_to_json(exchange.transcript) if has_calls else None),
         # A failed request counts whatever was logged of it, and what it left behind is no answer.
         "input": exchange.input or ("" if error else exchange.input),
         "output": None if error else exchange.output,

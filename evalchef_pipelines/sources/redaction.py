@@ -13,6 +13,7 @@ from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.plugins import load_function, source_digest
 from evalchef_pipelines.config.sources import AnswerSource
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.model.transcript_json import transcript_from_json, transcript_to_json, with_content
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.mapping import Row
 from evalchef_pipelines.sources.values import to_json
@@ -115,6 +116,9 @@ class Redactor:
             return row
         marks = _Marks(str(row))
         texts = {name: self._value(row[name], marks) for name in _TEXTS if name in row}
+        if row.get("transcript"):
+            whole = with_content(transcript_from_json(row["transcript"]), lambda value: self._value(value, marks))
+            texts["transcript"] = transcript_to_json(whole)
         keys = {name: self.identifier(row.get(name)) for name in ("id", "item")}
         groups: Row = {"conversation": self._hashed(row.get("conversation"), self._kinds)}
         if row.get("slices"):

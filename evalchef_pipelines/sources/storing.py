@@ -29,7 +29,9 @@ def check_and_store(
     """`report` has the findings that came from counts. `expect` gives the rest, and is slow. Hold the part's lock."""
     frame = frame.sort(SAMPLES.key)
     expectations = [expectation.model_dump() for expectation in source.expectations]
-    rows = hashlib.sha256(frame.write_ndjson().encode()).hexdigest()
+    # Columns that release 0.1.0 lacked count only where they are used, so that its parts are not written again.
+    unused = [name for name in frame.columns[frame.columns.index("text_hash") + 1 :] if not frame[name].count()]
+    rows = hashlib.sha256(frame.drop(unused).write_ndjson().encode()).hexdigest()
     version = digest([rows, report.to_dict(), expectations, summary.get("cases")])
     summary = {**summary, "arms": report.arms}
     entry, last = stored_entry(store, report.part), last_report(store, report.part)

@@ -29,7 +29,7 @@ from evalchef_pipelines.store import SAMPLES, Entry, Store, traffic_part
 
 _NEARBY_DAYS = 7
 _ROW_KEY = ["id", "arm"]
-_TEXT_COLUMNS = ("input", "output", "context", "reference", "text_hash")
+_TEXT_COLUMNS = ("input", "output", "context", "reference", "text_hash", "transcript")
 
 
 def sample_day(store: Store, day: date) -> SampleReport:

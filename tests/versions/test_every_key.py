@@ -18,14 +18,15 @@ from tests.docs.reference import sections
 from tests.support.suites import RUBRIC
 
 SOURCE = "url table query path where"
-ANSWERS = f"{SOURCE} format fields timezone redact redact_with max_unusable"
+ANSWERS = f"{SOURCE} format unit fields timezone redact redact_with max_unusable"
 COLUMNS = (
     "id time arm input output messages context reference conversation item repeat latency_ms cost_usd error slices"
 )
 TIER = "model max_output_tokens temperature params"
 COUNT = {
     "project": "start timezone",
-    "traffic": f"{ANSWERS} per_day seed stratify min_per_slice unanswered min_rows human_score human_threshold",
+    "traffic": f"{ANSWERS} per_day seed stratify min_per_slice unanswered min_rows human_score human_threshold "
+    "idle_minutes",
     "traffic.columns": COLUMNS,
     "traffic.expectations": "type column arguments blocking",
     "suite": ANSWERS,

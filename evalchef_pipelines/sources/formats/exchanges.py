@@ -21,12 +21,28 @@ class Exchange:
     system_prompt: str | None = None
     """Where it was taken out of the input."""
     flaws: list[str] = field(default_factory=list)
+    transcript: Transcript = field(default_factory=Transcript)
+    """Up to the end of the answer. Empty where the cells are plain text."""
 
 
 def exchange_of(asked: Transcript, reply: Transcript) -> Exchange:
-    return Exchange(
-        input_text(asked), output_text(reply), context_of(asked + reply), system_text(asked), text_flaws(asked, reply)
-    )
+    whole, flaws = asked + reply, text_flaws(asked, reply)
+    return Exchange(input_text(asked), output_text(reply), context_of(whole), system_text(asked), flaws, whole)
+
+
+def transcript_in(given: str | None, answer: str | None) -> Transcript:
+    """A request's cell and a reply's, each text or messages."""
+    asked = request_in(given) if _may_be_json(given) else Transcript()
+    return _joined(asked or _text(given), reply_in(answer), answer)
+
+
+def _joined(asked: Transcript, reply: Transcript, answer: str | None) -> Transcript:
+    """A graph's state repeats what was asked, and some logs put the reply among the request's messages too."""
+    reply = reply or Transcript((Turn("assistant", (Text(answer),)),) if answer else ())
+    spoken = tuple(turn for turn in asked.turns if turn.role != "system")
+    if spoken and tuple(turn for turn in reply.turns if turn.role != "system")[: len(spoken)] == spoken:
+        return reply if reply.turns[0].role == "system" else Transcript(asked.turns[: -len(spoken)]) + reply
+    return asked if reply and asked.turns[-len(reply.turns) :] == reply.turns else asked + reply
 
 
 def read_conversation(value: str) -> Exchange:
@@ -46,10 +62,11 @@ def read_cells(given: str | None, answer: str | None) -> Exchange:
             flaws += [f"json_{name}"] * (is_json and not _are_calls(text))
     if answer is None:
         return Exchange(given, None, flaws=flaws)
+    whole = _joined(asked or _text(given), reply, answer) if asked or reply else Transcript()
     # A last turn of the assistant's that is not this answer is part of what was asked, as when a chat is summarised.
     if not asked or plain_chat(given) or (asked.turns[-1].role == "assistant" and output_text(asked) != output):
-        return Exchange(given, output, context_of(asked + reply), flaws=flaws)
-    return Exchange(input_text(asked), output, context_of(asked + reply), system_text(asked), flaws)
+        return Exchange(given, output, context_of(asked + reply), flaws=flaws, transcript=whole)
+    return Exchange(input_text(asked), output, context_of(asked + reply), system_text(asked), flaws, whole)
 
 
 def reply_in(text: str | None) -> Transcript:

@@ -1,4 +1,4 @@
-"""One row per answer of the app, wherever it came from."""
+"""One row per answer of the app, or per conversation, wherever it came from."""
 
 import polars as pl
 
@@ -21,7 +21,15 @@ SAMPLES = Table(
         "cost_usd": Column(pl.Float64(), "What the answer cost.", at_least=0),
         "weight": Column(pl.Float64(), "How many source rows this one stands for.", False, at_least=0),
         "error": Column(pl.String(), "Why there is no answer.", one_of=("timeout", "app_error", "too_large")),
-        "text_hash": Column(pl.String(), "Hash of input, context, reference and output.", False),
+        "text_hash": Column(
+            pl.String(), "Hash of input, context, reference and output, and of a conversation's transcript.", False
+        ),
+        "transcript": Column(
+            pl.String(), "A JSON list of turns, each a role and typed parts. Null for an answer with no tool call."
+        ),
+        "is_conversation": Column(
+            pl.Boolean(), "True for a whole conversation: `input` is the user's turns, and `output` the last reply."
+        ),
     },
     key=SAMPLE_KEY,
 )
