@@ -10,7 +10,7 @@ import polars as pl
 from evalchef_pipelines.calibration.project import spread_slices
 from evalchef_pipelines.comparison.left_out import LeftOut
 from evalchef_pipelines.comparison.metrics import builtin_metric, own_metric
-from evalchef_pipelines.comparison.question import CRITERION, METRIC
+from evalchef_pipelines.comparison.question import CRITERION, EXEMPT, GRADE, METRIC
 from evalchef_pipelines.comparison.result import EvidenceFile, Window
 from evalchef_pipelines.comparison.specs import PINNED_PART
 from evalchef_pipelines.comparison.stored_gaps import left_out_of
@@ -19,7 +19,7 @@ from evalchef_pipelines.comparison.windows import days_in, traffic_by_day, windo
 from evalchef_pipelines.config.comparison import PINNED, ComparisonSpec
 from evalchef_pipelines.config.plugins import load_function
 from evalchef_pipelines.errors import InputError, suggest
-from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging import APPLIES, current_pin
 from evalchef_pipelines.judging.first_tier import adopted_tier, audit_of
 from evalchef_pipelines.judging.verdict import TOO_LARGE
 from evalchef_pipelines.labels.storage import Kind
@@ -159,14 +159,23 @@ def _without_outdated_pins(rows: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Find
 
 
 def _with_criteria(store: Store, rows: pl.DataFrame, parts: list[str], pin: str) -> pl.DataFrame:
-    key = [*SAMPLE_KEY, "part"]
-    read = [store.tables.read(CRITERIA, [part], pin=pin, columns=[*SAMPLE_KEY, "name", "passed"]) for part in parts]
+    key, columns = [*SAMPLE_KEY, "part"], [*SAMPLE_KEY, "name", "passed", "value", "applies"]
+    read = [store.tables.read(CRITERIA, [part], pin=pin, columns=columns) for part in parts]
     marks = [marks.with_columns(part=pl.lit(part)) for part, marks in zip(parts, read, strict=True) if len(marks)]
     if not marks:
         return rows
-    named = pl.concat(marks).with_columns(name=CRITERION + pl.col("name"))
-    wide = named.pivot("name", index=key, values="passed", sort_columns=True)
-    return rows.join(wide, on=key, how="left", maintain_order="left")
+    every = pl.concat(marks).with_columns(exempt=~APPLIES)
+    kinds = {
+        CRITERION: ("passed", every),
+        GRADE: ("value", every.drop_nulls("value")),
+        EXEMPT: ("exempt", every.filter("exempt")),
+    }
+    for prefix, (column, own) in kinds.items():
+        if len(own):
+            named = own.with_columns(name=prefix + pl.col("name"))
+            wide = named.pivot("name", index=key, values=column, sort_columns=True)
+            rows = rows.join(wide, on=key, how="left", maintain_order="left")
+    return rows
 
 
 def _deciding_metric(store: Store, spec: ComparisonSpec, pin_kind: str) -> str | None:

@@ -16,6 +16,10 @@ from evalchef_pipelines.comparison.result import EvidenceRule, Window
 from evalchef_pipelines.stats import LEVEL, MAX_LABELS, MAX_RISK, PROVISIONAL_LEVEL, RiskPolicy
 
 CRITERION = "criterion:"
+GRADE = "grade:"
+"""As it was given, and not as a share of its scale."""
+EXEMPT = "exempt:"
+"""True where the criterion does not apply."""
 METRIC = "metric:"
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from evalchef_pipelines.comparison.question import CRITERION
+from evalchef_pipelines.comparison.question import CRITERION, EXEMPT
 from evalchef_pipelines.judging.pin import Pin
 from evalchef_pipelines.model.finding import Finding
 from evalchef_pipelines.store import CRITERIA, SAMPLE_KEY, Store
@@ -19,6 +19,8 @@ def unassessed(store: Store, rows: pl.DataFrame, pin: Pin) -> tuple[Finding, ...
     for name in (*pin.criteria, *checks):
         column = CRITERION + name
         silent = answered.filter(pl.col(column).is_null()) if column in rows.columns else answered
+        if EXEMPT + name in rows.columns:
+            silent = silent.filter(pl.col(EXEMPT + name).is_null())
         if silent.is_empty():
             continue
         reasons = _reasons(store, silent, pin.id, name)

@@ -89,6 +89,8 @@ FINDINGS: dict[str, Template] = {
     "damaged_file": "The last decision (PASS) rests on files that are missing or damaged: {files:list}.",
     "cannot_be_made": "{error}",
     "drift_alarm": "The pass rate of {arm} fell to {rate[estimate]:.1%} ({rate[low]:.1%} to {rate[high]:.1%}), under its floor of {floor:.1%}. It most likely began on {first_day}.",
+    "drift_alarm.criterion": "The pass rate of {arm} on {criterion} fell to {rate[estimate]:.1%} ({rate[low]:.1%} to {rate[high]:.1%}), under its floor of {floor:.1%}. It most likely began on {first_day}.",
+    "drift_alarm.grade": "The mean grade of {arm} on {criterion} fell to {grade[estimate]:.2f} ({grade[low]:.2f} to {grade[high]:.2f}), under its floor of {floor_grade:.2f}. It most likely began on {first_day}.",
     # Replays.
     "paused": "Paused after {cases:,} of {of:,} cases, which did not decide.",
     "stopped_early": ("Early stop left 1 case unread.", "Early stop left {count:,} cases unread."),

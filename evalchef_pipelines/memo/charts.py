@@ -100,7 +100,7 @@ def trend_svg(chart: TrendChart, width: int) -> str:
     )
 
     def y(field: str) -> Any:
-        axis = alt.Axis(format="~%", title=None, tickCount=5, ticks=False, labelPadding=6)
+        axis = alt.Axis(format=chart.axis_format, title=None, tickCount=5, ticks=False, labelPadding=6)
         return alt.Y(f"{field}:Q", scale=alt.Scale(zero=False), axis=axis)
 
     lines = _marks(rows).encode(x=x, detail="line:N", color=alt.Color("colour:N", scale=None))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import ClassVar, Literal
 
-from evalchef_pipelines.wording import Span
+from evalchef_pipelines.wording import Span, decimal, percent
 
 Tone = Literal["good", "bad", "warn", "plain"]
 DECISION_TONES: dict[str, Tone] = {"PASS": "good", "FAIL": "bad", "BLIND": "warn"}
@@ -120,6 +120,20 @@ class TrendChart:
     marks: tuple[TrendMark, ...] = ()
     """Events, such as a swap or an alarm."""
     floor: float | None = None
+    axis_format: ClassVar[str] = "~%"
+
+    def write(self, value: float) -> str:
+        return percent(value)
+
+
+@dataclass(frozen=True)
+class GradeChart(TrendChart):
+    """The same for daily mean grades."""
+
+    axis_format: ClassVar[str] = "~f"
+
+    def write(self, value: float) -> str:
+        return decimal(value)
 
 
 @dataclass(frozen=True)

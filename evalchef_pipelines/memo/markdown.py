@@ -62,7 +62,7 @@ def _block(block: Block) -> str:
             return _interval_chart(block)
         case TrendChart():
             marks = [f"- {wording.day(mark.day)}: {markdown_sentence(mark.label)}" for mark in block.marks]
-            floor = "" if block.floor is None else f"The floor is {wording.percent(block.floor)}."
+            floor = "" if block.floor is None else f"The floor is {block.write(block.floor)}."
             return "\n\n".join(filter(None, [_table(tables.trend_table(block)), floor, "\n".join(marks)]))
         case Examples():
             return "\n\n".join(map(_example, block.rows))

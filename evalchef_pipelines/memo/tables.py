@@ -69,7 +69,7 @@ def trend_table(chart: TrendChart) -> TextTable:
     lines = trend_lines(chart)
     cells = [
         {
-            point.day: Cell(wording.percent(point.rate.estimate), wording.between(point.rate, wording.percent))
+            point.day: Cell(chart.write(point.rate.estimate), wording.between(point.rate, chart.write))
             for point in line.points
         }
         for line in lines

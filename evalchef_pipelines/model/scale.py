@@ -2,6 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_Grades = TypeVar("_Grades", float, "pl.Expr")
 
 NOT_APPLICABLE = "not_applicable"
 
@@ -22,6 +28,13 @@ class Scale:
     @property
     def span(self) -> int:
         return self.high - self.low
+
+    def share(self, grade: _Grades) -> _Grades:
+        """From 0 for the worst grade to 1 for the best."""
+        return (grade - self.low) / self.span
+
+    def grade(self, share: float) -> float:
+        return self.low + share * self.span
 
     def read(self, written: object) -> int | None:
         """The grade in `4`, `4.0`, `"4"` or `"4/5"`. None for anything else: nothing is rounded or clipped."""

@@ -1,15 +1,16 @@
-"""Watches each arm's daily pass rate for a lasting drop. An alarm stays open until a person acknowledges it."""
+"""Watches each arm's daily figures for a lasting drop. An alarm stays open until a person acknowledges it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.memo.sentences import sentence
 from evalchef_pipelines.model.finding import Finding, Remedy
 from evalchef_pipelines.monitoring.acks import acknowledged
-from evalchef_pipelines.monitoring.names import name_for
-from evalchef_pipelines.monitoring.quality import DayQuality, rated_days_by_arm, update_quality
+from evalchef_pipelines.monitoring.criteria import PASS_RATE, DriftSeries
+from evalchef_pipelines.monitoring.names import arm_word, name_for
+from evalchef_pipelines.monitoring.quality import DayQuality, criterion_series, rated_days_by_arm, update_quality
 from evalchef_pipelines.monitoring.swaps import arrivals
 from evalchef_pipelines.serialising import JsonModel
 from evalchef_pipelines.stats import LEAST_REFERENCE_DAYS, REFERENCE_DAYS, Floor, Interval, learn_floor, watch
@@ -28,10 +29,16 @@ class DriftAlarm(JsonModel):
     floor: float
     rate: Interval
     """From `first_day` to `day`."""
+    series: DriftSeries = PASS_RATE
 
     @property
     def finding(self) -> Finding:
         facts = {"arm": self.arm, "rate": self.rate, "floor": self.floor, "first_day": self.first_day}
+        if self.series != PASS_RATE:
+            facts |= {"kind": self.series.kind, "criterion": self.series.criterion}
+        if scale := self.series.scale:
+            grade = Interval(*map(scale.grade, (self.rate.estimate, self.rate.low, self.rate.high)))
+            facts |= {"grade": grade, "floor_grade": scale.grade(self.floor)}
         return Finding("drift_alarm", "fail", facts, (Remedy("acknowledge"),))
 
     def describe(self) -> str:
@@ -66,18 +73,26 @@ def watch_drift(store: Store) -> dict[str, int]:
     update_quality(store)
     pin, declared = current_pin(store).id, store.project.config.monitoring.floor
     serving, acked = arrivals(store).in_traffic, acknowledged(store)
-    series = {arm: days for arm, days in rated_days_by_arm(store, pin).items() if arm in serving}
-    latest = {alarm.arm: alarm for alarm in all_alarms(store)}
-    for arm, days in series.items():
-        last = latest.get(arm)
+    watched = {
+        (arm, series): days
+        for series in (PASS_RATE, *criterion_series(store, pin))
+        for arm, days in rated_days_by_arm(store, pin, series).items()
+        if arm in serving
+    }
+    latest = {(alarm.arm, alarm.series.kind, alarm.series.criterion): alarm for alarm in all_alarms(store)}
+    for (arm, series), days in watched.items():
+        last = latest.get((arm, series.kind, series.criterion))
         if last and last.name not in acked:
             continue
         since = [day for day in days if last is None or day.day >= acked[last.name]]
         interim = last.rate.low if last and last.pin == pin else None
-        alarm = first_alarm(since, declared, interim, len(series))
+        alarm = first_alarm(since, declared if series == PASS_RATE else None, interim, len(watched))
+        if alarm and series != PASS_RATE:
+            words = [series.kind] * (series.kind != "criterion") + [arm_word(series.criterion or "")]
+            alarm = replace(alarm, name="-".join([alarm.name, *words]), series=series)
         if alarm and store.records.put_new(_KIND, alarm.name, alarm):
             store.history.add("drift", alarm.name, **alarm.to_dict())
-    return {arm: len(days) for arm, days in series.items()}
+    return {arm: len(days) for (arm, series), days in watched.items() if series == PASS_RATE}
 
 
 def first_alarm(

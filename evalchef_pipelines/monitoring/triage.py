@@ -9,6 +9,7 @@ import polars as pl
 from evalchef_pipelines import wording
 from evalchef_pipelines.comparison import Comparison, Loaded, load_rows
 from evalchef_pipelines.comparison.project import question_of
+from evalchef_pipelines.comparison.question import CRITERION, GRADE
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.memo import MemoPaths, changes, write_document
@@ -23,6 +24,7 @@ from evalchef_pipelines.store import RecordKind, Store
 _DAYS_BEFORE = 14
 _DAYS_NEAR = 3
 _MOST_ROWS = 200
+_TITLES = ("The quality of {arm} has dropped", "{arm} has dropped on {criterion}")
 _COLUMNS = ("id", "day", "arm", "input", "context", "reference", "output", "reason", "failure_kind", "slices")
 
 
@@ -60,7 +62,7 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
     swaps = [swap for swap in recorded_swaps(store).values() if abs((swap.day - alarm.first_day).days) <= _DAYS_NEAR]
     events = [f"{swap.candidate} began to replace {swap.baseline} on {wording.day(swap.day)}." for swap in swaps]
     document = Document(
-        title=f"The quality of {alarm.arm} has dropped",
+        title=_TITLES[alarm.series.criterion is not None].format(arm=alarm.arm, criterion=alarm.series.criterion),
         about=("Drift alarm", store.project.config.project.name, alarm.name),
         verdict="FAIL",
         tone="bad",
@@ -76,7 +78,7 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
         ),
         next_step=f"Reproduce it with the rows in {rows}. When it is dealt with, `evalchef ack {alarm.name}`.",
         sections=(
-            Section("Day by day", (trend_chart(store, last=alarm.day, floor=alarm.floor),)),
+            Section("Day by day", (trend_chart(store, last=alarm.day, floor=alarm.floor, series=alarm.series),)),
             changes.criteria(found),
             changes.slices(found),
             _kinds_of_failure(found),
@@ -112,6 +114,10 @@ def _kinds_of_failure(found: Comparison) -> Section:
 
 def _write_failing_rows(store: Store, alarm: DriftAlarm, loaded: Loaded) -> str:
     path = failing_rows_path(store, alarm)
-    failing = loaded.rows.filter(pl.col("score") < 1, side="candidate").sort("text_hash").head(_MOST_ROWS)
-    write_sheet(failing.select(_COLUMNS), path)
+    rows, name = loaded.rows.filter(side="candidate"), alarm.series.criterion
+    if scale := alarm.series.scale:
+        failing = rows.filter(scale.share(pl.col(f"{GRADE}{name}")) < alarm.floor).sort(f"{GRADE}{name}", "text_hash")
+    else:
+        failing = rows.filter(pl.col(f"{CRITERION}{name}" if name else "score").cast(pl.Float64) < 1).sort("text_hash")
+    write_sheet(failing.head(_MOST_ROWS).select(_COLUMNS), path)
     return path.relative_to(store.project.root).as_posix()

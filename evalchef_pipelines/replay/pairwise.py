@@ -6,7 +6,7 @@ import polars as pl
 
 from evalchef_pipelines import stats
 from evalchef_pipelines.comparison import Loaded
-from evalchef_pipelines.comparison.question import CRITERION
+from evalchef_pipelines.comparison.question import CRITERION, EXEMPT, GRADE
 from evalchef_pipelines.comparison.result import EvidenceFile, ExtraSection
 from evalchef_pipelines.comparison.sides import Sides, arrange
 from evalchef_pipelines.config.comparison import ComparisonSpec
@@ -96,7 +96,7 @@ def with_preferences(store: Store, spec: ComparisonSpec, loaded: Loaded) -> Load
     verdicts = verdicts.with_columns(status=pl.when(_is_too_large(sides)).then(pl.lit("unscored")).otherwise("status"))
     waits_for = "batch" if settings.batch and open_batches(store) else None
     rows = pl.concat(
-        side.drop("cluster", pl.selectors.starts_with(CRITERION), strict=False).with_columns(
+        side.drop("cluster", pl.selectors.starts_with(CRITERION, EXEMPT, GRADE), strict=False).with_columns(
             verdicts.select(
                 "repeat",
                 "reason",

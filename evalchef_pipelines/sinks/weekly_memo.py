@@ -17,7 +17,7 @@ from evalchef_pipelines.memo.document import (
 )
 from evalchef_pipelines.memo.reliability import rate_figure
 from evalchef_pipelines.monitoring.drift import still_learning
-from evalchef_pipelines.monitoring.trend import trend_chart
+from evalchef_pipelines.monitoring.trend import criterion_trends, trend_chart
 from evalchef_pipelines.planning.status import Status, project_status
 from evalchef_pipelines.stats import LEAST_REFERENCE_DAYS
 from evalchef_pipelines.store import Store
@@ -49,6 +49,7 @@ def write_weekly_memo(store: Store) -> MemoPaths:
         notices=tuple(Notice("Note", text) for text in [*filter(None, [status.hold]), *status.warnings, *unwatched]),
         sections=(
             Section("Day by day", (trend_chart(store),)),
+            *criterion_trends(store),
             Section("Decisions", (TextTable(("Name", "Decision", "Why"), tuple(rows)),)),
             _judge(store, status),
             _spend(status),
