@@ -63,6 +63,8 @@ class Judge(Tier):
     """How many runs may try a row whose replies cannot be read, or whose calls time out."""
     first_tier: str | None = Field(None, min_length=1)
     """The file that `ladder --adopt` wrote: a cheap scorer that passes easy rows of traffic without a call."""
+    max_tool_result_chars: int | None = Field(None, ge=100)
+    """In a conversation, show the judge only this much of a longer tool result, and mark what is left out."""
     escalate: Escalate | None = None
 
     @model_validator(mode="after")
@@ -95,8 +97,15 @@ CheckType = Literal[
     "not_empty",
     "no_refusal",
     "output_type",
+    "tool_calls",
+    "no_tool_error",
+    "no_loop",
+    "max_steps",
+    "tool_schema",
+    "forbidden_tools",
     "python",
 ]
+_PATH_TYPES = ("tool_calls", "no_tool_error", "no_loop", "max_steps", "tool_schema", "forbidden_tools")
 
 # The key that holds each type's rule when it is the same for every row. `column` can stand in for it.
 _RULE_KEYS = {
@@ -113,6 +122,10 @@ _RULE_KEYS = {
     "json_schema": "schema_file",
     "max_length": "max_chars",
     "output_type": "format",
+    "tool_calls": "expected",
+    "max_steps": "max_calls",
+    "tool_schema": "schema_file",
+    "forbidden_tools": "values",
 }
 _OPTIONS = {
     "exact_match": ("ignore_case", "separator", "optional"),
@@ -125,6 +138,10 @@ _OPTIONS = {
     "json_keys": ("separator",),
     "label": ("ignore_case", "separator"),
     "regex": ("ignore_case",),
+    "tool_calls": ("match", "arguments", "optional"),
+    "no_tool_error": ("pattern", "ignore_case"),
+    "no_loop": ("max_repeats",),
+    "forbidden_tools": ("ignore_case", "separator"),
     "python": ("function", "reads"),
 }
 
@@ -141,19 +158,19 @@ class Check(ConfigTable):
     column: str | None = Field(None, min_length=1)
     """A source column that holds each row's own rule, in place of `expected`, `values`, `pattern` and the like."""
     expected: Any = None
-    """The right answer, for the types that compare. Default: the row's reference."""
+    """The right answer, or the right calls, for the types that compare. Default: the row's reference."""
     optional: bool = False
     """Skip a row that has no expected answer, which is otherwise unscored."""
     values: tuple[str, ...] | None = Field(None, min_length=1)
-    """The texts, keys or labels, for `required_text`, `forbidden_text`, `json_keys` and `label`."""
+    """For `required_text`, `forbidden_text`, `json_keys`, `label` and `forbidden_tools`."""
     separator: str | None = Field(None, min_length=1)
     """Splits a cell into several right answers, or into `values` (default for those: `|` or `;`)."""
     ignore_case: bool | None = None
-    """Default: false for `exact_match` and `regex`, true for the others."""
+    """Default: false for `exact_match`, `regex` and `no_tool_error`, true for the others."""
     pattern: str | None = Field(None, min_length=1)
-    """For `regex`: it must match somewhere in the answer."""
+    """For `regex`: it must match somewhere in the answer. For `no_tool_error`: a failed result; default `^Error`."""
     schema_file: str | None = None
-    """For `json_schema`: a JSON file."""
+    """A JSON file: for `json_schema` the schema, and for `tool_schema` the tools' definitions."""
     tolerance: float = Field(0, ge=0)
     """For `numeric`: the largest difference that passes."""
     relative_tolerance: float = Field(0, ge=0)
@@ -162,6 +179,14 @@ class Check(ConfigTable):
     """For `max_length`."""
     format: Literal["json", "labels", "markdown", "free_text"] | None = None
     """For `output_type`."""
+    match: Literal["superset", "subset", "unordered", "in_order", "strict"] = "superset"
+    """For `tool_calls`: how the calls that were made must stand to those that were expected."""
+    arguments: Literal["exact", "subset", "ignore"] = "exact"
+    """For `tool_calls`: with `subset`, a call may have more arguments than were expected."""
+    max_repeats: int = Field(2, ge=1)
+    """For `no_loop`: how many times in all the same call may be made with the same arguments."""
+    max_calls: int | None = Field(None, ge=0)
+    """For `max_steps`: the most tool calls."""
     function: str | None = None
     """For `python`: `module:function`, which takes the row as a dict."""
     reads: tuple[str, ...] = ()
@@ -177,7 +202,8 @@ class Check(ConfigTable):
     @model_validator(mode="after")
     def _has_the_keys_of_its_type(self) -> Self:
         rule_key = _RULE_KEYS.get(self.type)
-        allowed = [*((rule_key, "column") if rule_key else ()), *_OPTIONS.get(self.type, ()), "name", "extract"]
+        allowed = [*((rule_key, "column") if rule_key else ()), *_OPTIONS.get(self.type, ()), "name"]
+        allowed += ["extract"] * (not self.is_on_path)
         if stray := sorted(self.model_fields_set - {"type", *allowed}):
             raise ValueError(f'a "{self.type}" check has no key "{stray[0]}". {suggest(stray[0], allowed, "Its keys")}')
         if self.rule is not None and self.column is not None:
@@ -197,6 +223,11 @@ class Check(ConfigTable):
     def compares(self) -> bool:
         """Whether it needs an expected answer."""
         return _RULE_KEYS.get(self.type) == "expected"
+
+    @property
+    def is_on_path(self) -> bool:
+        """Whether it tests the agent's tool calls, and not its words."""
+        return self.type in _PATH_TYPES
 
     def columns(self) -> tuple[str, ...]:
         """The source columns that this check reads from a sample's `fields`."""

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import lru_cache
 from typing import Any
 
 from evalchef_pipelines.config import CONFIG_FILE, Project
@@ -11,9 +12,16 @@ from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.config.plugins import load_function
 from evalchef_pipelines.config.secrets import scrub
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.judging.expected_calls import expected_calls
+from evalchef_pipelines.judging.path_rules import PATH_TESTS, tool_schemas
 from evalchef_pipelines.judging.patterns import RuleError, Searcher, compile_pattern
-from evalchef_pipelines.judging.rules import TESTS, Rules
+from evalchef_pipelines.judging.rules import TESTS, CheckFailure, Rules
 from evalchef_pipelines.judging.verdict import Answer, Score, quote, storable
+from evalchef_pipelines.model.rendering import chat_messages, spoken_text
+from evalchef_pipelines.model.tool_use import ToolPath, history_turns, numbered_turns, tool_path
+from evalchef_pipelines.model.transcript import Transcript
+from evalchef_pipelines.model.transcript_json import transcript_from_json
+from evalchef_pipelines.sources.transcripts import transcript_of
 
 # Part of the pin: raise it with any change to a check that could move a verdict.
 VERSION = 1
@@ -48,7 +56,10 @@ class Checker:
             for pattern in filter(None, (check.extract, check.pattern)):
                 compile_pattern(pattern)
             if check.schema_file:
-                self._rules.validator(self._rule)
+                for schema in tool_schemas(self._rule).values() if check.is_on_path else [self._rule]:
+                    self._rules.validator(schema)
+            if check.type == "tool_calls" and self._rule is not None:
+                expected_calls(self._rule)
         except RuleError as error:
             raise InputError(f'{CONFIG_FILE}: check "{name}": {error}.') from error
 
@@ -75,8 +86,24 @@ class Checker:
             output = extracted
         if self._function:
             return self._call(self._function, answer, output)
-        fault = TESTS[check.type](self._rules, output, rule)
-        return self._passed if fault is None else Score(self.name, False, storable(fault.reason), fault.kind)
+        if fault := self._fault(answer, output, rule):
+            return Score(self.name, False, storable(fault.reason), fault.kind, turn=fault.turn)
+        return self._passed
+
+    def _fault(self, answer: Answer, output: str, rule: Any) -> CheckFailure | None:
+        check = self._check
+        if check.is_on_path:
+            return PATH_TESTS[check.type](self._rules, path_of(answer), rule)
+        test = TESTS[check.type]
+        if not answer.is_conversation or check.extract or check.type not in ("required_text", "forbidden_text"):
+            return test(self._rules, output, rule)
+        # What must or must not be said is a matter of the whole conversation, not of its last reply.
+        turns = numbered_turns(_transcript(answer))
+        replies = {number: spoken_text(turn) for number, turn in turns if turn.role == "assistant"}
+        if check.type == "required_text":
+            return test(self._rules, "\n".join(replies.values()), rule)
+        faults = ((number, test(self._rules, text, rule)) for number, text in replies.items())
+        return next((fault._replace(turn=number) for number, fault in faults if fault), None)
 
     def _rule_for(self, answer: Answer) -> Any:
         if self._check.column:
@@ -94,13 +121,8 @@ class Checker:
         return {column: cells[column] for column in self._check.columns()}
 
     def _call(self, function: Callable[..., Any], answer: Answer, output: str) -> Score | None:
-        row = {
-            **self._cells(answer),
-            "input": answer.input,
-            "output": output,
-            "context": list(answer.context or ()),
-            "reference": answer.reference,
-        }
+        texts = {"input": answer.input, "output": output, "context": list(answer.context or ())}
+        row = _CheckRow(answer, {**self._cells(answer), **texts, "reference": answer.reference})
         try:
             with redirect_stdout(sys.stderr):  # A stray print would spoil `--json`.
                 result = function(row)
@@ -114,6 +136,59 @@ class Checker:
             raise RuleError(f"it returned {quote(repr(result))}, not True, False, None or (passed, reason)")
         reason = storable(str(reason or ("Passed." if passed else "It returned False."))[:_LONGEST_REASON])
         return Score(self.name, bool(passed), reason, None if passed else "custom_check")
+
+
+class _CheckRow(dict[str, Any]):
+    """A Python check's row. A plain answer lists no more keys than it ever did, since a check may unpack or print it.
+
+    Its transcript is there all the same, for a check that asks.
+    """
+
+    def __init__(self, answer: Answer, cells: dict[str, Any]) -> None:
+        super().__init__({**(_agent_cells(answer) if answer.transcript else {}), **cells})
+        self._answer = answer
+
+    def __missing__(self, key: str) -> Any:
+        return _agent_cells(self._answer)[key]
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key in self or key in ("transcript", "tool_calls") else default
+
+
+def _agent_cells(answer: Answer) -> dict[str, Any]:
+    """Made anew for each check, which is free to change them."""
+    transcript = _transcript(answer)
+    calls = [
+        {
+            "name": use.name,
+            "arguments": use.arguments,
+            "turn": use.turn,
+            "result": use.result.text if use.result else None,
+            "is_error": bool(use.result and use.result.is_error),
+        }
+        for use in _own_path(answer, transcript).calls
+    ]
+    return {"transcript": chat_messages(transcript), "tool_calls": calls}
+
+
+def path_of(answer: Answer) -> ToolPath:
+    """The tool calls that a row answers for."""
+    if answer.transcript:
+        return _stored_path(answer.transcript, answer.history_turns)
+    return _own_path(answer, _transcript(answer))
+
+
+@lru_cache(maxsize=1)  # each check of a row asks in turn
+def _stored_path(transcript: str, history: int | None) -> ToolPath:
+    return tool_path(transcript_from_json(transcript), history or 0)
+
+
+def _own_path(answer: Answer, transcript: Transcript) -> ToolPath:
+    return tool_path(transcript, (answer.history_turns if answer.transcript else history_turns(transcript)) or 0)
+
+
+def _transcript(answer: Answer) -> Transcript:
+    return transcript_of(answer._asdict())
 
 
 def _is_blank(rule: Any) -> bool:

@@ -10,11 +10,11 @@ from evalchef_pipelines.config import CONFIG_FILE
 from evalchef_pipelines.config.judging import BUILTIN
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging.builtin import BuiltinJudge
-from evalchef_pipelines.judging.checks import build_checkers
+from evalchef_pipelines.judging.checks import build_checkers, path_of
+from evalchef_pipelines.judging.conversation_prompt import ConversationPrompt
 from evalchef_pipelines.judging.first_tier import FirstTier, adopted_tier, audit_of
 from evalchef_pipelines.judging.models import ROWS_A_ROUND, ModelJudge
 from evalchef_pipelines.judging.pin import Pin, current_pin, pin_for
-from evalchef_pipelines.judging.prompt import RubricPrompt
 from evalchef_pipelines.judging.reply import Opinion
 from evalchef_pipelines.judging.rubric import Rubric, project_rubric
 from evalchef_pipelines.judging.tally import counts_under
@@ -56,7 +56,8 @@ class Engine:
         rubric = rubric and rubric.configured(store.project.config.criteria)
         self.models: ModelJudge[Answer, Opinion | Verdict] | None = None
         if judge and rubric and judge.model != BUILTIN:
-            self.models = ModelJudge(store, judge, RubricPrompt(rubric), purpose=purpose, direct=direct, fresh=fresh)
+            prompt = ConversationPrompt(rubric, judge.max_tool_result_chars)
+            self.models = ModelJudge(store, judge, prompt, purpose=purpose, direct=direct, fresh=fresh)
         self.pin = pin_for(store, rubric)
         self._store = store
         self._checkers = build_checkers(store.project)
@@ -121,7 +122,7 @@ class Engine:
             return _NO_JUDGE
         if answer.error == TOO_LARGE:
             return Verdict("unscored", "The answer was dropped for its size.", cause="unassessable")
-        if answer.error or not answer.output or answer.output.isspace():
+        if answer.error or _is_empty(answer):
             if may_answer and not answer.error:
                 return _MAY_STILL_ANSWER
             return Verdict("scored", _NO_ANSWER[answer.error], False, 0.0, answer.error or "empty", decided_by="check")
@@ -136,6 +137,13 @@ class Engine:
         if self._builtin is None:
             return from_scores(scores, "check")
         return from_scores([*scores, *self._builtin.scores(answer)], "builtin")
+
+
+def _is_empty(answer: Answer) -> bool:
+    """An agent may have done nothing but call tools, which is conduct all the same."""
+    if answer.output and not answer.output.isspace():
+        return False
+    return not (answer.is_conversation and path_of(answer).calls)
 
 
 def note_check_files(store: Store, pin: Pin) -> None:

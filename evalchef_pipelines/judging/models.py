@@ -33,9 +33,10 @@ class UnreadableJudge(UnavailableError):
 class JudgePrompt(Protocol[RowT_contra, ResultT]):
     """What a model is asked about a row, and what its replies come to."""
 
-    system: str
-    schema: Mapping[str, Any]
     texts_a_row: int
+
+    def instructions(self, row: RowT_contra) -> tuple[str, Mapping[str, Any]]:
+        """The system message, and the schema of the reply."""
 
     def texts(self, row: RowT_contra) -> Sequence[str]:
         """The user's message of each request."""
@@ -66,20 +67,20 @@ class TierRequests(Generic[RowT_contra]):
     def requests(self, rows: Iterable[tuple[int, RowT_contra]]) -> Iterator[ChatRequest]:
         """Each is tagged with its row's number, and its place among that row's requests."""
         tier, prompt = self._tier, self._prompt
-        system = {"role": "system", "content": prompt.system}
         params = tier.params | ({} if tier.temperature is None else {"temperature": tier.temperature})
         # Votes at temperature 0 would all be the same vote.
         optional = {} if "temperature" in params else {"temperature": 0 if self._votes == 1 else 1}
         for number, row in rows:
+            system, schema = prompt.instructions(row)
             for place, text in enumerate(prompt.texts(row)):
                 for vote in range(self._votes):
                     yield ChatRequest(
                         tier.model,
-                        (system, {"role": "user", "content": text}),
+                        ({"role": "system", "content": system}, {"role": "user", "content": text}),
                         tier.max_output_tokens,
                         params,
                         optional,
-                        prompt.schema,
+                        schema,
                         salt=f"vote {vote}" if vote else "",
                         purpose=self._purpose,
                         tag=(number, place, vote),

@@ -58,10 +58,13 @@ def _may_still_answer(store: Store, part: str) -> bool:
 
 def read_samples(store: Store, part: str, columns: Sequence[str]) -> pl.DataFrame:
     """A part's samples with `columns` and the `BASIS` of their verdicts."""
-    wanted = dict.fromkeys([*SAMPLE_KEY, "text_hash", "fields", "error", *columns])
+    checks = store.project.config.checks
+    read = ["error", *["fields"] * any(check.columns() for check in checks)]
+    if any(check.is_on_path or check.function for check in checks):
+        read += ["transcript", "history_turns"]  # an answer's `text_hash` leaves out its tool calls
+    wanted = dict.fromkeys([*SAMPLE_KEY, "text_hash", "fields", *read, *columns])
     samples = store.tables.read(SAMPLES, [part], columns=list(wanted))
-    reads_fields = any(check.columns() for check in store.project.config.checks)
-    rules = samples.select(pl.concat_str("error", *["fields"] * reads_fields, ignore_nulls=True)).to_series()
+    rules = samples.select(pl.concat_str(read, ignore_nulls=True)).to_series()
     hashes = {text: hashlib.sha256(text.encode()).hexdigest()[:16] for text in rules.unique() if text}
     return samples.with_columns(rules_hash=rules.replace_strict(hashes, default=None, return_dtype=pl.String))
 

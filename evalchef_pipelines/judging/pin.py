@@ -9,6 +9,7 @@ from evalchef_pipelines.config.judging import BUILTIN, Check, Judge, Tier
 from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.config.plugins import source_digest
 from evalchef_pipelines.judging import builtin, checks
+from evalchef_pipelines.judging.conversation_prompt import conversation_digest
 from evalchef_pipelines.judging.first_tier import adopted_tier
 from evalchef_pipelines.judging.prompt import template_digest
 from evalchef_pipelines.judging.rubric import Rubric, project_rubric
@@ -112,6 +113,11 @@ def _judge(store: Store, judge: Judge, rubric: Rubric) -> dict[str, Any]:
     described = {**_tier(store, judge), "votes": judge.votes, "prompt": template_digest(rubric)}
     if rubric.scales:
         described["scales"] = {name: vars(scale) for name, scale in rubric.scales.items()}
+    config = store.project.config
+    if any(source and source.unit == "conversation" for source in (config.traffic, config.suite)):
+        described["conversation_prompt"] = conversation_digest(rubric)
+    if judge.max_tool_result_chars:
+        described["max_tool_result_chars"] = judge.max_tool_result_chars
     if judge.escalate:
         described["escalate"] = {**_tier(store, judge.escalate), "below": judge.escalate.below}
     return described

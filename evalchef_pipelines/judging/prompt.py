@@ -45,6 +45,9 @@ class RubricPrompt:
         self.system = system_text(rubric)
         self.schema: Mapping[str, Any] = reply_schema(rubric)
 
+    def instructions(self, row: Answer) -> tuple[str, Mapping[str, Any]]:
+        return self.system, self.schema
+
     def texts(self, row: Answer) -> list[str]:
         return [sample_text(row)]
 
@@ -71,9 +74,9 @@ class RubricPrompt:
         return isinstance(result, Opinion) and (result.confidence or 0) < below
 
 
-def system_text(rubric: Rubric) -> str:
+def system_text(rubric: Rubric, instructions: str = _INSTRUCTIONS) -> str:
     """The part that is the same for every row. It comes first, so that providers' prompt caches apply."""
-    return f"{rubric.text}\n{_INSTRUCTIONS}{json.dumps(rubric.criteria, ensure_ascii=False)}{_other_verdicts(rubric)}"
+    return f"{rubric.text}\n{instructions}{json.dumps(rubric.criteria, ensure_ascii=False)}{_other_verdicts(rubric)}"
 
 
 def _other_verdicts(rubric: Rubric) -> str:

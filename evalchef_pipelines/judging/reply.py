@@ -23,6 +23,7 @@ FAILURE_KINDS = (
 
 _VERDICTS = {"pass": True, "fail": False}
 _GRADE_FIELDS = ("verdict", "grade", "score", "value")
+_TURN = re.compile(r"(?:turn[ -]?)?([1-9][0-9]{0,8})(?:\.0)?", re.IGNORECASE)
 _OBJECT_START = re.compile(r'\{\s*"')
 _MOST_FALSE_STARTS = 200
 _VERDICT_START = re.compile(r'(?<!\\)"criteria"\s*:')
@@ -137,7 +138,9 @@ def _opinion(found: dict[str, Any], rubric: Rubric) -> Opinion:
         name = _criterion(str(entry.get("name")), rubric)
         if name in scores:
             raise UnreadableReply(f"the criterion {quote(name)} is repeated")
-        scores[name] = _score(name, entry, rubric, kind)
+        score = _score(name, entry, rubric, kind)
+        turn = _TURN.fullmatch(str(entry.get("turn"))) if score.passed is False else None
+        scores[name] = score._replace(turn=int(turn[1])) if turn else score
     if len(scores) < len(rubric.criteria):
         missing = next(name for name in rubric.criteria if name not in scores)
         raise UnreadableReply(f"the criterion {quote(missing)} is missing")

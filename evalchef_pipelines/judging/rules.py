@@ -32,6 +32,7 @@ _MOST_SCHEMAS_KEPT = 256
 class CheckFailure(NamedTuple):
     kind: str
     reason: str
+    turn: int | None = None
 
 
 @dataclass(frozen=True)
@@ -211,11 +212,15 @@ def _numeric(rules: Rules, output: str, rule: Any) -> CheckFailure | None:
     return None if abs(given.pop() - target) <= allowed else _mismatch(output, rule, "number_mismatch")
 
 
-def _max_length(rules: Rules, output: str, rule: Any) -> CheckFailure | None:
+def limit_in(rule: Any, unit: str) -> int:
     limits = _numbers(as_text(rule))
     if len(limits) != 1 or min(limits) < 0:
-        raise RuleError(f"the limit {quote(as_text(rule))} is not a number of characters")
-    limit = int(limits.pop())
+        raise RuleError(f"the limit {quote(as_text(rule))} is not a number of {unit}")
+    return int(limits.pop())
+
+
+def _max_length(rules: Rules, output: str, rule: Any) -> CheckFailure | None:
+    limit = limit_in(rule, "characters")
     return (
         CheckFailure("too_long", f"The answer has {len(output):,} characters, over {limit:,}.")
         if len(output) > limit

@@ -14,7 +14,7 @@ from evalchef_pipelines.llm import lowest_cap
 from evalchef_pipelines.store import CRITERIA, JUDGEMENTS, SAMPLE_KEY, SAMPLES, Store
 
 VERDICT_COLUMNS = ("status", "passed", "score", "reason", "failure_kind", "confidence", "decided_by", "cause")
-SCORE_COLUMNS = ("name", "passed", "reason", "failure_kind", "value", "applies")
+SCORE_COLUMNS = ("name", "passed", "reason", "failure_kind", "value", "applies", "turn")
 """In the order of the fields of `Score`."""
 
 _ROW = {"row": pl.UInt32()}
@@ -160,7 +160,7 @@ def save_part(store: Store, part: str, pin: str, verdicts: pl.DataFrame, scores:
 
 def _merged_judgements(store: Store, part: str, pin: str, verdicts: pl.DataFrame) -> pl.DataFrame:
     """`row` is null unless the verdict is this run's, and `is_kept` is true for those of earlier runs."""
-    samples = read_samples(store, part, ["day", "weight"]).drop("fields", "error")
+    samples = read_samples(store, part, ["day", "weight"]).drop("fields", "error", "transcript", strict=False)
     kept_columns = [*BASIS, *VERDICT_COLUMNS, "tries"]
     old = store.tables.read(JUDGEMENTS, [part], pin=pin, columns=kept_columns)
 

@@ -31,6 +31,9 @@ class Answer(NamedTuple):
     reference: str | None = None
     fields: str | None = None
     error: str | None = None
+    transcript: str | None = None
+    is_conversation: bool | None = None
+    history_turns: int | None = None
 
     def columns(self) -> dict[str, Any]:
         """The extra source columns that were sampled with the row."""
@@ -48,6 +51,8 @@ class Score(NamedTuple):
     value: float | None = None
     """The grade, for a criterion with a scale."""
     applies: bool = True
+    turn: int | None = None
+    """Where in a transcript it failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +97,9 @@ def from_scores(scores: Sequence[Score], decided_by: Decider, confidence: float 
 
 
 def explain(scores: Sequence[Score]) -> str:
-    return " | ".join(f"{score.name}: {score.reason}" for score in scores)
+    return " | ".join(
+        f"{score.name}{f' (turn {score.turn})' if score.turn else ''}: {score.reason}" for score in scores
+    )
 
 
 def quote(text: str) -> str:

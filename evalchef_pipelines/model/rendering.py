@@ -4,8 +4,10 @@ Labels and the cache are keyed by this text, so a change here makes users pay to
 """
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+from evalchef_pipelines.model.tool_use import numbered_turns, tool_path
 from evalchef_pipelines.model.transcript import (
     Attachment,
     Part,
@@ -86,6 +88,41 @@ def chat_messages(transcript: Transcript) -> list[dict[str, Any]]:
             messages.append({"role": turn.role, "content": text or None} | ({"tool_calls": calls} if calls else {}))
         messages += [{"role": "tool", "tool_call_id": one.id, "content": one.text} for one in turn.of_type(ToolResult)]
     return messages
+
+
+class ShownPart(NamedTuple):
+    turn: int | None
+    kind: str
+    """The speaker, or `passage`, `tool_call`, `tool_result` or `tool_error`."""
+    text: str
+
+
+def shown_parts(transcript: Transcript, longest_result: int | None = None) -> Iterator[ShownPart]:
+    """A whole conversation, less its reasoning. Calls are numbered, since their ids differ from log to log."""
+    path = tool_path(transcript)
+    calls, replies = iter(path.calls), iter(path.replies)
+    for number, turn in numbered_turns(transcript):
+        for part in turn.parts:
+            if isinstance(part, ToolCall) and number:
+                use = next(calls)
+                yield ShownPart(number, "tool_call", f"call {use.number}: {use.name} {_json(use.arguments)}")
+            elif isinstance(part, ToolResult) and number:
+                call = next(replies).call
+                heading = f"result of call {call.number} ({call.name}):" if call else "result:"
+                kind = "tool_error" if part.is_error else "tool_result"
+                yield ShownPart(number, kind, f"{heading}\n{_shortened(part.text, longest_result)}")
+            elif isinstance(part, Passage):
+                yield ShownPart(number, "passage", part.text)
+            elif text := _spoken(part):
+                yield ShownPart(number, turn.role, text)
+
+
+def _shortened(text: str, longest: int | None) -> str:
+    """From the middle, since a result often ends with its total or its error."""
+    if longest is None or len(text) <= longest:
+        return text
+    head, tail = text[: longest - longest // 2], text[len(text) - longest // 2 :]
+    return f"{head}\n[shortened: {len(text) - longest:,} of {len(text):,} characters are left out here]\n{tail}"
 
 
 def message_text(message: dict[str, Any]) -> str:

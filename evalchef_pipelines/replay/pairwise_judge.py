@@ -133,6 +133,9 @@ class PairPrompt:
     def __init__(self, settings: Pairwise) -> None:
         self.system = settings.question + _INSTRUCTIONS
 
+    def instructions(self, row: Pair) -> tuple[str, Mapping[str, Any]]:
+        return self.system, self.schema
+
     def texts(self, row: Pair) -> list[str]:
         given = [("input", row.input), *(("context", passage) for passage in row.context)]
         given += [("reference", row.reference)] if row.reference else []

@@ -7,8 +7,9 @@ import polars as pl
 
 from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.hashing import digest
+from evalchef_pipelines.model.tool_use import history_turns
 from evalchef_pipelines.model.transcript import ToolCall
-from evalchef_pipelines.model.transcript_json import transcript_to_json
+from evalchef_pipelines.model.transcript_json import transcript_from_json, transcript_to_json
 from evalchef_pipelines.sources.files.passages import passages_of
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.formats.exchanges import answer_text, read_cells, read_conversation
@@ -57,9 +58,11 @@ def read_row(row: Row, zone: tzinfo = UTC) -> Row:
     row = typed(row, zone)
     messages = as_text(row.pop("messages", None))
     if messages is not None and row["input"] is None and row["output"] is None:
-        exchange = read_conversation(messages)
+        exchange, history = read_conversation(messages), None  # no other row answers for its earlier calls
     else:
         exchange = read_cells(row["input"] or messages, row["output"])
+        stored = row.get("transcript")
+        history = history_turns(transcript_from_json(stored) if stored else exchange.transcript)
     own = row["context"] or []
     system = {"system_prompt": exchange.system_prompt} if exchange.system_prompt else {}
     flaws = list(dict.fromkeys([*(embedded_json(row.get(FLAWS)) or ()), *exchange.flaws]))
@@ -68,6 +71,7 @@ def read_row(row: Row, zone: tzinfo = UTC) -> Row:
     return {
         **row,
         "transcript": row.get("transcript") or (transcript_to_json(exchange.transcript) if has_calls else None),
+        "history_turns": None if row.get("is_conversation") else history,
         # A failed request counts whatever was logged of it, and what it left behind is no answer.
         "input": exchange.input or ("" if error else exchange.input),
         "output": None if error else exchange.output,

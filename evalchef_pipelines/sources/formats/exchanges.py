@@ -8,7 +8,7 @@ from evalchef_pipelines.model.transcript import Text, ToolCall, Transcript, Turn
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.formats.flaws import flaw_of, is_cut, is_cut_json, unknown_parts
 from evalchef_pipelines.sources.formats.messages import plain_chat, request_in, response_in
-from evalchef_pipelines.sources.formats.parts import split_thought
+from evalchef_pipelines.sources.formats.parts import split_thought, tool_call
 from evalchef_pipelines.sources.formats.streams import events_in
 
 
@@ -38,11 +38,21 @@ def transcript_in(given: str | None, answer: str | None) -> Transcript:
 
 def _joined(asked: Transcript, reply: Transcript, answer: str | None) -> Transcript:
     """A graph's state repeats what was asked, and some logs put the reply among the request's messages too."""
-    reply = reply or Transcript((Turn("assistant", (Text(answer),)),) if answer else ())
+    reply = reply or _calls_in(answer) or Transcript((Turn("assistant", (Text(answer),)),) if answer else ())
     spoken = tuple(turn for turn in asked.turns if turn.role != "system")
     if spoken and tuple(turn for turn in reply.turns if turn.role != "system")[: len(spoken)] == spoken:
         return reply if reply.turns[0].role == "system" else Transcript(asked.turns[: -len(spoken)]) + reply
     return asked if reply and asked.turns[-len(reply.turns) :] == reply.turns else asked + reply
+
+
+def _calls_in(answer: str | None) -> Transcript:
+    """A bare list of tool calls, or one on the line after the text, as `output_text` writes it."""
+    if not answer or not answer.rstrip().endswith("]"):
+        return Transcript()
+    text, _, calls = ("", "", answer) if _are_calls(answer) else answer.rpartition("\n")
+    if not _are_calls(calls):
+        return Transcript()
+    return Transcript((Turn("assistant", (*[Text(text)] * bool(text), *map(tool_call, embedded_json(calls)))),))
 
 
 def read_conversation(value: str) -> Exchange:
@@ -62,7 +72,7 @@ def read_cells(given: str | None, answer: str | None) -> Exchange:
             flaws += [f"json_{name}"] * (is_json and not _are_calls(text))
     if answer is None:
         return Exchange(given, None, flaws=flaws)
-    whole = _joined(asked or _text(given), reply, answer) if asked or reply else Transcript()
+    whole = _joined(asked or _text(given), reply, answer) if asked or reply or _calls_in(answer) else Transcript()
     # A last turn of the assistant's that is not this answer is part of what was asked, as when a chat is summarised.
     if not asked or plain_chat(given) or (asked.turns[-1].role == "assistant" and output_text(asked) != output):
         return Exchange(given, output, context_of(asked + reply), flaws=flaws, transcript=whole)

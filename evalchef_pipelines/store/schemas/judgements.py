@@ -24,7 +24,7 @@ JUDGEMENTS = Table(
         "cause": Column(pl.String(), "Why there is no verdict, in one word, such as `cap` or `unreadable`."),
         "tries": Column(pl.Int32(), "Runs that called the judge for this row and got no verdict.", at_least=0),
         "text_hash": Column(pl.String(), "The text that was judged.", False),
-        "rules_hash": Column(pl.String(), "Hash of the sample's `fields` and `error`, where they bear on the verdict."),
+        "rules_hash": Column(pl.String(), "Hash of the sample's `fields`, `error` and `transcript`, where they count."),
     },
     key=SAMPLE_KEY,
 )
@@ -40,6 +40,7 @@ CRITERIA = Table(
         "applies": Column(pl.Boolean(), "False when the judge said that the criterion does not apply to this row."),
         "reason": Column(pl.String(), "The judge's or the check's own words."),
         "failure_kind": _FAILURE_KIND,
+        "turn": Column(pl.Int32(), "The turn of the transcript at which it failed, counted from 1.", at_least=1),
     },
     key=(*SAMPLE_KEY, "name"),
 )

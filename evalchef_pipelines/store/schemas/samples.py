@@ -30,6 +30,9 @@ SAMPLES = Table(
         "is_conversation": Column(
             pl.Boolean(), "True for a whole conversation: `input` is the user's turns, and `output` the last reply."
         ),
+        "history_turns": Column(
+            pl.Int32(), "For an answer, the turns that its request brought along, if they hold earlier tool calls."
+        ),
     },
     key=SAMPLE_KEY,
 )
