@@ -81,6 +81,10 @@ class Process:
     def last_error_line(self) -> str:
         return self._stderr_tail.decode(errors="replace").strip().rpartition("\n")[2]
 
+    @property
+    def ending(self) -> str:
+        return f"it exited with code {self.code}" + (f" after: {self.last_error_line}" if self.last_error_line else "")
+
     def kill(self) -> None:
         """Unlike `close`, it is safe while another thread is in `exchange`."""
         with suppress(ProcessLookupError, PermissionError):

@@ -9,6 +9,7 @@ from evalchef_pipelines.config.section import ConfigTable
 
 _MOST_USD = 1_000_000_000  # the ledger counts billionths of a dollar in 64 bits
 _MOST_USD_PER_MILLION = 1_000_000_000
+_MOST_USD_A_CALL = 1_000
 
 
 class Model(ConfigTable):
@@ -20,6 +21,11 @@ class Model(ConfigTable):
     """The key, as `${NAME}`. Default: the provider's usual environment variable."""
     api_version: str | None = None
     """The API version, for Azure."""
+    command: tuple[str, ...] | None = Field(None, min_length=1)
+    """A program to run in place of a provider, with its arguments. It reads the prompt on stdin, and prints the
+    reply."""
+    usd_per_call: float | None = Field(None, ge=0, le=_MOST_USD_A_CALL)
+    """For `command`: what each call is charged. Default: nothing, with a warning."""
     base_model: str | None = None
     """The listed model behind a deployment or an alias, such as `gpt-6-luna`. It gives the price, the
     parameters and the retirement date."""
@@ -69,6 +75,14 @@ class Model(ConfigTable):
         others = (self.output_usd_per_million, self.cache_read_usd_per_million, self.cache_write_usd_per_million)
         if self.input_usd_per_million is None and any(price is not None for price in others):
             raise ValueError("your own prices replace the listed ones, so set input_usd_per_million too.")
+        return self
+
+    @model_validator(mode="after")
+    def _is_a_command_or_a_provider(self) -> Self:
+        if self.command is None and self.usd_per_call is not None:
+            raise ValueError("usd_per_call is the price of a command. A provider's is input_usd_per_million.")
+        if self.command and (self.api_base or self.input_usd_per_million or self.output_usd_per_million):
+            raise ValueError("a command has no api_base and counts no tokens. Its price is usd_per_call.")
         return self
 
 

@@ -16,10 +16,10 @@ from evalchef_pipelines.judging.first_tier import Rung
 from evalchef_pipelines.judging.verdict import Answer
 from evalchef_pipelines.ladder.rows import answers_of
 from evalchef_pipelines.ladder.rungs import FeatureMatrix, Verdicts, feature_matrix, fit, held_out_scores
+from evalchef_pipelines.model.inputs import question_of
 from evalchef_pipelines.stats import Interval, Rows, pass_rate
 from evalchef_pipelines.stats.interval import bounded
 from evalchef_pipelines.stats.rows import as_codes
-from evalchef_pipelines.suite.inputs import question_of
 from evalchef_pipelines.wording import bracketed
 
 MATCHING_KAPPA = 0.8

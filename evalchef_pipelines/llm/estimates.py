@@ -9,6 +9,7 @@ from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.llm import provider
 from evalchef_pipelines.llm.batch_submission import require_batches
 from evalchef_pipelines.llm.billing import Billing, billing_of
+from evalchef_pipelines.llm.commands import Command, command_of
 from evalchef_pipelines.llm.faults import Fault
 from evalchef_pipelines.llm.limits import gives_long_replies
 from evalchef_pipelines.llm.lookups import Lookups
@@ -79,6 +80,7 @@ class Estimate:
 def estimate(store: Store, requests: Iterable[Request], *, fresh: bool = False, batch: bool = False) -> Estimate:
     """A request that repeats an earlier one counts as cached."""
     tariffs: dict[str, Tariff] = {}
+    commands: dict[str, Command] = {}
     billings: dict[str, Billing] = {}
     new: set[str] = set()
     cached = expected = worst = 0
@@ -89,6 +91,9 @@ def estimate(store: Store, requests: Iterable[Request], *, fresh: bool = False, 
         new.add(key)
         if isinstance(request, PaidWork):
             likely = most = to_nanos(request.max_cost_usd)
+        elif command := commands.get(request.model) or command_of(store.project, request.model):
+            commands[request.model] = command
+            likely = most = command.nanos
         else:
             if request.model not in tariffs:
                 is_long = gives_long_replies(store, request.model)
@@ -104,6 +109,7 @@ def estimate(store: Store, requests: Iterable[Request], *, fresh: bool = False, 
         expected += likely
         worst += most
     warnings = tuple(warning for tariff in tariffs.values() for warning in tariff.warnings())
+    warnings += tuple(warning for command in commands.values() for warning in command.warnings())
     warnings += tuple(billing.cause for billing in billings.values() if billing.excess)
     return Estimate(len(new), cached, to_usd(expected), to_usd(worst), warnings)
 
@@ -117,6 +123,9 @@ def check_model(
     params: Mapping[str, Any] | None = None,
 ) -> list[str]:
     """Notes on a model's price. Raises when it has no price or no key."""
+    if command := command_of(project, model):
+        command.require(params or {}, batch=batch, embedding=embedding)
+        return command.warnings() or [f"{model} is a command, charged {dollars(to_usd(command.nanos))} a call."]
     route = Route(project, model)
     price = route.tariff.price() if embedding else route.tariff.chat_price(params or {}, batch=batch)
     if batch:

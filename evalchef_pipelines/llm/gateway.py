@@ -10,6 +10,7 @@ from evalchef_pipelines.errors import BudgetError, InputError, UnavailableError
 from evalchef_pipelines.llm import cache
 from evalchef_pipelines.llm.batch_submission import BatchLine, Submitter
 from evalchef_pipelines.llm.cache import Reply
+from evalchef_pipelines.llm.commands import command_of
 from evalchef_pipelines.llm.completions import CUT
 from evalchef_pipelines.llm.dispatcher import TRIES_AT_A_READABLE_REPLY, Account, Result, refusal_of
 from evalchef_pipelines.llm.faults import Fault, FaultKind
@@ -72,6 +73,8 @@ class Gateway:
             return read_chat(read, request, reply)
 
         def job(request: ChatRequest, key: str) -> Job:
+            if command := command_of(self._store.project, request.model):
+                return command.job(request, key, read, lookups.generation(request))
             return chat_job(self._route(request.model), request, key, read, lookups.generation(request))
 
         if batch:
@@ -131,6 +134,8 @@ class Gateway:
 
     def _route(self, model: str) -> Route:
         if model not in self._routes:
+            if command_of(self._store.project, model):
+                raise InputError(f"{model} is a command, so it can neither take batches nor embed. Name a provider's.")
             is_long = gives_long_replies(self._store, model)
             self._routes[model] = Route(self._store.project, model, gives_long_replies=is_long)
         return self._routes[model]

@@ -1,6 +1,9 @@
 """Cache keys. A change here makes every project pay again, so a test pins a literal one."""
 
 from copy import deepcopy
+from hashlib import sha256
+from os.path import isfile
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,8 +21,19 @@ def settings_of(project: Project, model: str) -> Model:
 
 def endpoint_of(project: Project, model: str) -> str:
     """Names a model at an address. Credentials are no part of it."""
-    address = urlsplit(settings_of(project, model).api_base or "")
+    settings = settings_of(project, model)
+    if settings.command:
+        return digest([model, settings.command, _script_of(project, settings.command)])[:_LENGTH]
+    address = urlsplit(settings.api_base or "")
     return digest([model, address.netloc.rpartition("@")[2], address.path.rstrip("/")])[:_LENGTH]
+
+
+def _script_of(project: Project, command: tuple[str, ...]) -> str | None:
+    """An edit to the project's own script makes another model. Later arguments may name files that it writes."""
+    # Path.is_file raises on an argument that is too long to be a name.
+    files = (part for part in command if not Path(part).is_absolute() and isfile(project.root / part))  # noqa: PTH113
+    script = next(files, None)
+    return script and sha256((project.root / script).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
 def embedding_key(endpoint: str, text: str) -> str:

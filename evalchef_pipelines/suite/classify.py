@@ -16,10 +16,10 @@ from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.errors import BudgetError, InputError, UnavailableError
 from evalchef_pipelines.judging.verdict import storable
 from evalchef_pipelines.llm import Answered, ChatRequest, Deferred, Failed, Gateway, UnreadableReply
+from evalchef_pipelines.model.inputs import question_of
 from evalchef_pipelines.sources.files import Columns, read_table
 from evalchef_pipelines.sources.redaction import Redactor
 from evalchef_pipelines.store import Store
-from evalchef_pipelines.suite.inputs import question_of
 from evalchef_pipelines.suite.suite_file import require_writable, write_records
 from evalchef_pipelines.wording import dollars
 

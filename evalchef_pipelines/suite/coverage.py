@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.model.inputs import question_of
 from evalchef_pipelines.sources import read_cases
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.suite.blind_spots import describe, ranked
 from evalchef_pipelines.suite.embeddings import space_of
 from evalchef_pipelines.suite.geometry import CoverageSurvey, clusters_for, survey
-from evalchef_pipelines.suite.inputs import question_of
 from evalchef_pipelines.suite.result import RECORD, WHOLE_SUITE, Coverage, stored_coverage
 from evalchef_pipelines.suite.window import recent_traffic, window_digest
 

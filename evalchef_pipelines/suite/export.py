@@ -7,8 +7,8 @@ from typing import Any
 from evalchef_pipelines.config.hashing import fraction_of
 from evalchef_pipelines.config.loading import write_file
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.model.inputs import messages_of
 from evalchef_pipelines.store import Store
-from evalchef_pipelines.suite.inputs import messages_of
 from evalchef_pipelines.suite.queue import MinedCase, mined_cases
 from evalchef_pipelines.suite.suite_file import json_lines
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalchef_pipelines.llm import spend_status
+from evalchef_pipelines.model.inputs import MOST_CHARACTERS, question_of
 from evalchef_pipelines.suite.blind_spots import describe
 from evalchef_pipelines.suite.coverage import measure_coverage
 from evalchef_pipelines.suite.embeddings import tfidf
 from evalchef_pipelines.suite.geometry import survey
-from evalchef_pipelines.suite.inputs import MOST_CHARACTERS, question_of
 from tests.suite.projects import TOPICS, ask, cases, sampled, traffic
 from tests.support.provider import Provider
 

@@ -35,7 +35,7 @@ COUNT = {
     "judge": f"{TIER} rubric votes first_tier max_tool_result_chars",
     "judge.escalate": f"{TIER} below",
     "criteria": "scale pass_at optional",
-    "models": "api_base api_version json_schema",
+    "models": "api_base api_version json_schema command",
     "checks": "type name extract column expected optional values separator ignore_case pattern schema_file tolerance "
     "relative_tolerance max_chars format function reads match arguments max_repeats max_calls",
     "metrics": "type k function name",
@@ -73,7 +73,7 @@ CANNOT_MATTER = {
         "judge": "concurrency batch max_tries",
         "models": "input_usd_per_million output_usd_per_million cache_read_usd_per_million cache_write_usd_per_million "
         "base_model batch_price_factor batch_queue_tokens extra_reasoning_tokens context_tokens track_versions "
-        "requests_per_minute tokens_per_minute timeout_seconds retries rate_limit_patience_seconds",
+        "requests_per_minute tokens_per_minute timeout_seconds retries rate_limit_patience_seconds usd_per_call",
         "arms": "timeout_seconds retries concurrency max_cost_usd",
         "calibration": "labels_per_week",
         "coverage": "max_cases",

@@ -42,10 +42,6 @@ def _exchange(child: Process, message: str, seconds: float, *, one_line: bool) -
         raise too_long() from None
 
 
-def _how_it_ended(child: Process) -> str:
-    return f"it exited with code {child.code}" + (f" after: {child.last_error_line}" if child.last_error_line else "")
-
-
 class _LocalApp:
     """Keeps track of the processes that are running, so that none outlives the run."""
 
@@ -91,9 +87,9 @@ class CommandApp(_LocalApp):
         finally:
             self._end(child)
         if child.code == os.EX_TEMPFAIL:
-            raise Fault(FaultKind.RATE_LIMITED, _how_it_ended(child))
+            raise Fault(FaultKind.RATE_LIMITED, child.ending)
         if child.code:
-            raise failure(_how_it_ended(child))
+            raise failure(child.ending)
         answer = answer_in(printed.decode(errors="replace").rstrip("\r\n"))
         return replace(answer, latency_ms=(time.monotonic() - started) * 1000)
 
@@ -152,7 +148,7 @@ class PythonApp(_LocalApp):
     def _reply(self, child: Process, line: str, seconds: float) -> dict[str, Any]:
         printed = _exchange(child, line, seconds, one_line=True)
         if not printed.endswith(b"\n"):
-            raise failure(_how_it_ended(child))
+            raise failure(child.ending)
         reply: dict[str, Any] = json.loads(printed)
         if self._tracker and "opened" in reply:
             self._tracker.add(reply["opened"], was_called=bool(line))
