@@ -2,7 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from evalchef_pipelines.api import OpenProject, calibrate_file, compare_file, init, ladder_file, page, power
+from evalchef_pipelines.api import (
+    OpenProject,
+    calibrate_file,
+    compare_file,
+    init,
+    ladder_file,
+    page,
+    power,
+    reliability_file,
+)
 from evalchef_pipelines.api import open as open
 from evalchef_pipelines.errors import (
     ApprovalError,
@@ -44,4 +53,5 @@ __all__ = [
     "ladder_file",
     "page",
     "power",
+    "reliability_file",
 ]

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.decisions.history import Attempts
     from evalchef_pipelines.decisions.labelling import LabelProgress
     from evalchef_pipelines.decisions.readout import Experiment, Readout
+    from evalchef_pipelines.decisions.reliability import ReliabilityReport
     from evalchef_pipelines.judging import Pin, Progress, Rubric
     from evalchef_pipelines.judging.first_tier import Rung
     from evalchef_pipelines.labels import Item
@@ -722,6 +723,13 @@ class OpenProject:
         with self._store() as store:
             return project_status(store)
 
+    def reliability(self, score: str | None = None, *, threshold: float | None = None) -> ReliabilityReport:
+        """pass^k of each arm that has repeats: by the verdicts, or by a metric, check, criterion or field."""
+        from evalchef_pipelines.decisions.reliability import project_reliability
+
+        with self._store() as store:
+            return project_reliability(store, score, threshold)
+
     def spend(self) -> SpendStatus:
         """What was spent today and this month, beside the caps."""
         from evalchef_pipelines.llm import spend_status
@@ -812,6 +820,14 @@ def calibrate_file(file: File, **keywords: Any) -> Calibration:
 
     with _user_errors():
         return calibrate(_table(file), **keywords)
+
+
+def reliability_file(file: File | pl.DataFrame, **keywords: Any) -> ReliabilityReport:
+    """pass^k from a table with a row for each run. The keywords are the flags of `evalchef reliability`."""
+    from evalchef_pipelines.decisions.reliability import table_reliability
+
+    with _user_errors():
+        return table_reliability(_table(file), **keywords)
 
 
 def ladder_file(

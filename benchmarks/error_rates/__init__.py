@@ -1,6 +1,16 @@
 """The error rates of the statistics, measured by calling them on seeded data whose truth is known."""
 
-from benchmarks.error_rates import calibration, decision, differences, measures, nq301, paired, sequential, unattended
+from benchmarks.error_rates import (
+    calibration,
+    decision,
+    differences,
+    measures,
+    nq301,
+    paired,
+    reliability,
+    sequential,
+    unattended,
+)
 from benchmarks.error_rates.figure import Study
 
 SECTIONS: dict[str, list[Study]] = {
@@ -24,6 +34,7 @@ SECTIONS: dict[str, list[Study]] = {
     ],
     "record": [unattended.judge_record],
     "measures": [measures.latency_and_cost],
+    "reliability": [reliability.pass_k_coverage],
     "calibration": [
         calibration.corrected_rates,
         calibration.corrected_unpaired,

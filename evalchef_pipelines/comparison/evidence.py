@@ -12,6 +12,7 @@ from evalchef_pipelines.comparison.attribution import attribute
 from evalchef_pipelines.comparison.audit import Audited, audit, weigh_rows
 from evalchef_pipelines.comparison.measures import Name, measure
 from evalchef_pipelines.comparison.question import Question
+from evalchef_pipelines.comparison.reliability import compare_reliability
 from evalchef_pipelines.comparison.requests import RequestCounts, count_requests
 from evalchef_pipelines.comparison.result import ArmResult, Direction, Margin, Measure, Measurement
 from evalchef_pipelines.comparison.sides import Sides, arrange
@@ -187,6 +188,7 @@ def _with_breakdowns(evidence: Evidence, figures: Measurement) -> Measurement:
         slices=slices,
         failure_kinds=breakdowns.failure_kinds(scored),
         measures=evidence.speed_and_cost[0],
+        reliability=compare_reliability(evidence.sides, question),
         attribution=attribute(scored, evidence.difference.interval),
         mix=breakdowns.traffic_mix(scored, question),
         metrics=metrics.compare_metrics(evidence.sides, question),

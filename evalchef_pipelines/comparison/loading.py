@@ -104,7 +104,7 @@ def load_rows(store: Store, spec: ComparisonSpec) -> Loaded:
     parts = sorted({*baseline_parts, *candidate_parts})
     # Listed before the rows are read: if a file changes in between, `verify` says so and the next run mends it.
     entries = [*store.tables.entries(SAMPLES, parts), *store.tables.entries(JUDGEMENTS, parts, pin=pin.id)]
-    everything = _with_criteria(store, judged_samples(store, parts, pin.id), parts, pin.id)
+    everything = with_criteria(store, judged_samples(store, parts, pin.id), parts, pin.id)
     sides = {"baseline": (spec.baseline, baseline_parts), "candidate": (spec.candidate, candidate_parts)}
     rows = pl.concat(
         everything.filter(pl.col("part").is_in(pl.Series(own, dtype=pl.String).implode()), arm=arm).with_columns(
@@ -112,7 +112,7 @@ def load_rows(store: Store, spec: ComparisonSpec) -> Loaded:
         )
         for side, (arm, own) in sides.items()
     )
-    rows = _with_metrics(store, spread_slices(rows)).with_columns(pl.col("status").fill_null("deferred"))
+    rows = with_metrics(store, spread_slices(rows)).with_columns(pl.col("status").fill_null("deferred"))
     files = tuple(EvidenceFile(entry.table_name, entry.part, entry.digest, entry.pin or None) for entry in entries)
     left_out = left_out_of(store, spec, {side: own for side, (_, own) in sides.items()}, rows, everything)
 
@@ -158,7 +158,7 @@ def _without_outdated_pins(rows: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Find
     return rows, (Finding("edited_cases", "note", {"count": outdated.sum()}),)
 
 
-def _with_criteria(store: Store, rows: pl.DataFrame, parts: list[str], pin: str) -> pl.DataFrame:
+def with_criteria(store: Store, rows: pl.DataFrame, parts: list[str], pin: str) -> pl.DataFrame:
     key, columns = [*SAMPLE_KEY, "part"], [*SAMPLE_KEY, "name", "passed", "value", "applies"]
     read = [store.tables.read(CRITERIA, [part], pin=pin, columns=columns) for part in parts]
     marks = [marks.with_columns(part=pl.lit(part)) for part, marks in zip(parts, read, strict=True) if len(marks)]
@@ -186,7 +186,7 @@ def _deciding_metric(store: Store, spec: ComparisonSpec, pin_kind: str) -> str |
     return spec.metric or (names[0] if names and pin_kind == "none" else None)
 
 
-def _with_metrics(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
+def with_metrics(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
     for metric in store.project.config.metrics:
         if metric.function:
             scores = own_metric(_plain(rows), load_function(store.project, metric.function), metric.function)

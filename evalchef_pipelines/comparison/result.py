@@ -143,6 +143,49 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class PassK(Interval):
+    """The chance that k runs of one item all pass, or a change in it."""
+
+    k: int
+    items: int
+    """Those with at least k runs."""
+
+    def to_dict(self) -> dict[str, float]:
+        return {"k": self.k, **super().to_dict(), "items": self.items}
+
+
+@dataclass(frozen=True)
+class ArmReliability:
+    arm: str
+    pass_k: tuple[PassK, ...]
+    """For k from 1, as scored, over the items that were run more than once."""
+    unscored: int = 0
+    """Their runs with no verdict, which are left out."""
+    on: str | None = None
+    """`suite` or `traffic`, outside a comparison."""
+
+    def describe(self) -> str:
+        first, last = self.pass_k[0], self.pass_k[-1]
+        return (
+            f"{self.arm}: pass^1 {first.estimate:.1%}, pass^{last.k} {last.estimate:.1%} "
+            f"(likely {last.low:.1%} to {last.high:.1%}), as scored on {last.items:,} repeated items"
+        )
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """An arm that answered each item once is None. It decides nothing."""
+
+    baseline: ArmReliability | None
+    candidate: ArmReliability | None
+    difference: tuple[PassK, ...] = ()
+
+    @property
+    def arms(self) -> list[ArmReliability]:
+        return [arm for arm in (self.baseline, self.candidate) if arm]
+
+
+@dataclass(frozen=True)
 class Attribution:
     """Whether retrieval or generation moved."""
 
@@ -306,6 +349,7 @@ class Breakdowns:
     slices: tuple[Slice, ...] = ()
     failure_kinds: tuple[FailureKind, ...] = ()
     measures: tuple[Measure, ...] = ()
+    reliability: Reliability | None = None
     attribution: Attribution | None = None
     mix: Mix | None = None
     metrics: tuple[MetricResult, ...] = ()
@@ -377,6 +421,7 @@ class Comparison(Measurement, Resolution):
 
     def lines(self) -> list[str]:
         *said, next_step = super().lines()
+        said += [f"{'':<7}{arm.describe()}." for arm in (self.reliability.arms if self.reliability else ())]
         return [*said, *[f"{'':<7}Note: {EARLIER_RULE}"] * self.is_by_earlier_rule, next_step]
 
     @staticmethod

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from evalchef_pipelines import stats
 from evalchef_pipelines.stats import LEVEL, Difference, Interval, Rows
 
+RUN = "run"
+"""A column that numbers the rows as they came, where an arm answered an item more than once."""
+
 _SIDES = ("baseline", "candidate")
 _LEAST_SHARED = 0.5
 
@@ -114,7 +117,7 @@ def arrange(rows: pl.DataFrame, *, keep_unmatched: bool) -> tuple[Sides, int]:
     """
     items = [rows["item"].filter(rows["side"] == side).drop_nulls() for side in _SIDES if "item" in rows.columns]
     repeated = any(own.n_unique() < len(own) for own in items)
-    rows = _with_clusters(rows, repeated)
+    rows = _with_clusters(rows.with_columns(pl.int_range(pl.len()).alias(RUN)) if repeated else rows, repeated)
     before, after = (rows.filter(side=side) for side in _SIDES)
     if "item" not in rows.columns or before.is_empty() or after.is_empty():
         return Sides(before, after, paired=False), 0

@@ -29,6 +29,7 @@ def comparison_document(comparison: Comparison, project: str = "") -> Document:
         notices=_notices(comparison),
         sections=(
             changes.overall(comparison),
+            reliability.repeated_runs(comparison),
             changes.metrics(comparison),
             changes.criteria(comparison),
             changes.slices(comparison),

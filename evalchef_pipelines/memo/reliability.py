@@ -1,9 +1,9 @@
-"""The sections of a memo that say how far to rely on it: the judge, the last memo, the method and the evidence."""
+"""The sections of a memo that say how far to rely on it: the judge, repeats, the last memo and the method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from evalchef_pipelines import wording
-from evalchef_pipelines.comparison.result import Basis, Comparison, EvidenceFile
+from evalchef_pipelines.comparison.result import ArmReliability, Basis, Comparison, EvidenceFile, PassK
 from evalchef_pipelines.memo.document import Block, Cell, Figure, Figures, Notice, Paragraph, Section, TextTable
 
 _BASES: dict[Basis, str] = {
@@ -33,6 +33,35 @@ def trust(comparison: Comparison) -> Section:
     needed = f"of the {found.labels_needed:,} needed" if found.labels < found.labels_needed else "in this comparison"
     figures.append(Figure("Answers labelled by people", f"{found.labels:,}", needed))
     return Section(title, (*blocks, Paragraph(found.text), Figures(tuple(figures))))
+
+
+def repeated_runs(comparison: Comparison) -> Section:
+    found = comparison.reliability
+    return pass_k_section(found.arms, found.difference) if found else pass_k_section(())
+
+
+def pass_k_section(arms: Sequence[ArmReliability], changes: Sequence[PassK] = ()) -> Section:
+    title = "How reliably it passes"
+    if not arms:
+        return Section(title, ())
+    columns = [{one.k: _pass_k_cell(one, wording.percent) for one in arm.pass_k} for arm in arms]
+    columns += [{one.k: _pass_k_cell(one, wording.change) for one in changes}] * bool(changes)
+    rows = tuple(
+        (f"pass^{k}", *(column.get(k, Cell(wording.UNKNOWN)) for column in columns))
+        for k in range(1, max(len(arm.pass_k) for arm in arms) + 1)
+    )
+    header = ("Runs that must all pass", *(arm.arm for arm in arms), *["Change, points"] * bool(changes))
+    meaning = (
+        "pass^k is the chance that k runs of the same item all pass. The faster it falls, the more the app varies from "
+        "run to run. These figures are as scored, cover only the items that were repeated, and decide nothing."
+    )
+    unscored = sum(arm.unscored for arm in arms)
+    gaps = [Paragraph(f"Runs left out for lack of a verdict: {unscored:,}.", quiet=True)] * bool(unscored)
+    return Section(title, (TextTable(header, rows), Paragraph(meaning, quiet=True), *gaps))
+
+
+def _pass_k_cell(figure: PassK, write: Callable[[float], str]) -> Cell:
+    return Cell(write(figure.estimate), f"{wording.between(figure, write)}; {wording.count(figure.items, 'item')}")
 
 
 def since_last_memo(comparison: Comparison) -> Section:

@@ -8,7 +8,9 @@ from typing import Any
 from evalchef_pipelines.calibration import Calibration, calibrate_project
 from evalchef_pipelines.calibration.result import REVOKED
 from evalchef_pipelines.comparison import Comparison
+from evalchef_pipelines.comparison.result import ArmReliability
 from evalchef_pipelines.decisions.gate import Gate, read_gate
+from evalchef_pipelines.decisions.reliability import reliability_if_intact
 from evalchef_pipelines.judging import Pin, Tally, current_pin
 from evalchef_pipelines.judging.tally import tally_of
 from evalchef_pipelines.labels import open_items
@@ -20,6 +22,7 @@ from evalchef_pipelines.planning.due import current_hold, stalled_runs
 from evalchef_pipelines.planning.retirement import coming_retirements
 from evalchef_pipelines.planning.silence import silences
 from evalchef_pipelines.replay import parts_judged_whole
+from evalchef_pipelines.serialising import json_value
 from evalchef_pipelines.sources import days_to_sample
 from evalchef_pipelines.store import JUDGEMENTS, Store, day_of
 from evalchef_pipelines.store.damage import file_warnings
@@ -67,6 +70,8 @@ class Status:
     quality: list[DayQuality]
     """Each arm's latest day."""
     warnings: list[str]
+    reliability: tuple[ArmReliability, ...] = ()
+    """pass^k of each arm that has answered an item more than once."""
 
     @property
     def suspected(self) -> list[Comparison]:
@@ -89,6 +94,7 @@ class Status:
             "suspected": [found.name for found in self.suspected],
             "last_run": self.last_run and self.last_run.isoformat(),
             "quality": [vars(day) for day in self.quality],
+            "reliability": json_value(self.reliability),
             "warnings": self.warnings,
         }
 
@@ -109,6 +115,7 @@ class Status:
             lines.append(
                 f"Quality   {day.arm} on {day.day}: {day.rate:.1%} as scored ({day.low:.1%} to {day.high:.1%})"
             )
+        lines += [f"Repeats   {arm.describe()}" for arm in self.reliability]
         lines += [f"{case.decision:<10}{case.name}" for case in self.gate.cases]
         return [*lines, *(f"Warning   {warning}" for warning in self.warnings), f"Next: {self.next_step}"]
 
@@ -174,4 +181,5 @@ def project_status(store: Store) -> Status:
             *spend.news,
             *(retirement.sentence() for retirement in coming_retirements(store)),
         ],
+        reliability=reliability_if_intact(store),
     )

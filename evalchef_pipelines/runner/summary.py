@@ -8,7 +8,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evalchef_pipelines.comparison.result import ArmReliability
 from evalchef_pipelines.decisions.gate import Gate, read_gate
+from evalchef_pipelines.decisions.reliability import reliability_if_intact
 from evalchef_pipelines.errors import ExitCode, InputError, error_for, suggest
 from evalchef_pipelines.judging import Progress, Tally, current_pin, require_approval
 from evalchef_pipelines.judging.rechecking import withdraw_misjudged
@@ -19,6 +21,7 @@ from evalchef_pipelines.planning.status import project_tally
 from evalchef_pipelines.planning.work import Cause, Group, Work
 from evalchef_pipelines.runner.instance import variables_restored
 from evalchef_pipelines.runner.once import Finished, Runner
+from evalchef_pipelines.serialising import json_value
 from evalchef_pipelines.sinks.alerts import record_failure, send_alerts
 from evalchef_pipelines.store import Store, traffic_part
 from evalchef_pipelines.store.spend_note import gap_warnings
@@ -38,6 +41,7 @@ class RunSummary:
     gate: Gate
     memos: dict[str, str]
     alert_faults: list[str]
+    reliability: tuple[ArmReliability, ...] = ()
 
     @property
     def exit_code(self) -> ExitCode:
@@ -68,6 +72,7 @@ class RunSummary:
             "halted": self.halt is not None,
             "decision": self.gate.decision,
             "decisions": {case.name: case.decision for case in self.gate.cases},
+            "reliability": json_value(self.reliability),
             "memos": self.memos,
             "errors": [fault.message for fault in self.finished.faults],
             "warnings": [*self.finished.warnings, *self.spend.warnings],
@@ -80,6 +85,7 @@ class RunSummary:
         counts = f"{tally.scored:,} rows are scored, {tally.unscored:,} unscored and {tally.deferred:,} deferred."
         counts = counts if tally.scored or tally.unscored or tally.deferred else "No row needed a judge or a check."
         lines = [f"{counts} This run cost {dollars(self.spend.run_spent_usd)}."]
+        lines += [f"{arm.describe()}." for arm in self.reliability if not self.gate.comparisons]
         for case in self.gate.cases:
             lines += [*case.lines(), *([f"{'':<7}Memo: {self.memos[case.name]}"] if case.name in self.memos else [])]
         step = "`evalchef status`. A comparison opens at a model swap, or add one as [[comparisons]]."
@@ -131,4 +137,5 @@ def run_and_summarize(store: Store, work: Work, progress: Progress | None, notif
         read_gate(store),
         memos,
         send_alerts(store).faults,
+        reliability_if_intact(store),
     )

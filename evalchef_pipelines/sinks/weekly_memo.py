@@ -15,7 +15,7 @@ from evalchef_pipelines.memo.document import (
     Section,
     TextTable,
 )
-from evalchef_pipelines.memo.reliability import rate_figure
+from evalchef_pipelines.memo.reliability import pass_k_section, rate_figure
 from evalchef_pipelines.monitoring.drift import still_learning
 from evalchef_pipelines.monitoring.trend import criterion_trends, trend_chart
 from evalchef_pipelines.planning.status import Status, project_status
@@ -51,6 +51,7 @@ def write_weekly_memo(store: Store) -> MemoPaths:
             Section("Day by day", (trend_chart(store),)),
             *criterion_trends(store),
             Section("Decisions", (TextTable(("Name", "Decision", "Why"), tuple(rows)),)),
+            pass_k_section(status.reliability),
             _judge(store, status),
             _spend(status),
         ),

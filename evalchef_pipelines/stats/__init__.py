@@ -43,6 +43,7 @@ from evalchef_pipelines.stats.measures import Shift, mean_shift, quantile_shift
 from evalchef_pipelines.stats.mix import MixTest, Standardised, mix_test, standardised_difference
 from evalchef_pipelines.stats.paired import mcnemar_p, paired_difference, tango, tango_p
 from evalchef_pipelines.stats.rates import newcombe, pass_rate, unpaired_difference, wilson
+from evalchef_pipelines.stats.reliability import chance_all_pass, pass_k
 from evalchef_pipelines.stats.repeats import Repeats, compare_repeats
 from evalchef_pipelines.stats.risk import CALIBRATION_LABELS, SUSPECTED, JudgeStanding, Obstacle, RiskRuling, weigh_risk
 from evalchef_pipelines.stats.risk_policy import MAX_LABELS, MAX_RISK, RiskPolicy
@@ -120,6 +121,7 @@ __all__ = [
     "audit_arms",
     "audit_pairs",
     "bet",
+    "chance_all_pass",
     "compare_repeats",
     "confusion_rates",
     "corrected_rate",
@@ -145,6 +147,7 @@ __all__ = [
     "paired_score_difference",
     "pairs_for_effect",
     "pairs_for_margin",
+    "pass_k",
     "pass_rate",
     "planning_discordance",
     "quantile_shift",

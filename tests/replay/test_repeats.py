@@ -4,6 +4,7 @@ import pytest
 from evalchef_pipelines import stats
 from evalchef_pipelines.comparison import plan_comparison_labels
 from evalchef_pipelines.config.replay import ReplayOptions
+from evalchef_pipelines.decisions.reliability import project_reliability
 from evalchef_pipelines.labels import save_label
 from evalchef_pipelines.replay import rows_for
 from evalchef_pipelines.replay.outcomes import Outcome, Repeat, Runs, count, ending, sameness
@@ -33,6 +34,9 @@ def test_each_case_gets_its_outcome_and_only_a_regression_that_fresh_runs_confir
     [named] = found.extras["changed_cases"].rows
     assert (named[0], named[-1]) == ("c0", 'Lost: "old" Gained: "new"')
     assert (len(calls(store)), found.n) == (8 * 3 + 2 * 3, 8 * 3)
+    # The fresh runs, which c1 passes, are in no figure.
+    assert [one.estimate for one in found.reliability.candidate.pass_k] == pytest.approx([13 / 24, 0.5, 0.5])
+    assert project_reliability(store).arms[0].pass_k == found.reliability.candidate.pass_k
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,25 @@
-"""`evalchef status`, `alerts`, `sql`, `history` and `contract`."""
+"""`evalchef status`, `reliability`, `alerts`, `sql`, `history` and `contract`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
 import typer
 
+from evalchef_pipelines import api
 from evalchef_pipelines.api import OpenProject
-from evalchef_pipelines.cli.common import Commands, Panel, app, columns, emit, wants_json, with_shared_options
-from evalchef_pipelines.errors import ExitCode
+from evalchef_pipelines.cli.common import (
+    Commands,
+    Panel,
+    Threshold,
+    app,
+    columns,
+    emit,
+    wants_json,
+    with_shared_options,
+)
+from evalchef_pipelines.errors import ExitCode, InputError
 from evalchef_pipelines.wording import shorten
 
 _MOST_ROWS_SHOWN = 200
@@ -30,6 +41,33 @@ def status(
         emit(found.to_dict(), exposition(found).rstrip("\n"))
     else:
         emit(found.to_dict(), found.lines())
+
+
+@app.command(rich_help_panel=Panel.INSPECT)
+def reliability(
+    project: OpenProject,
+    file: Annotated[Path | None, typer.Argument(help="A table, one row a run. Default: the project's.")] = None,
+    score: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A column, metric, check or criterion. Default: the verdict, or score."),
+    ] = None,
+    threshold: Threshold = None,
+    item: Annotated[str, typer.Option(metavar="COL", help="With FILE: what the runs of one task share.")] = "item",
+    arm: Annotated[str | None, typer.Option(metavar="COL", help="With FILE: which version answered.")] = None,
+    conversation: Annotated[str | None, typer.Option(metavar="COL", help="With FILE: groups related rows.")] = None,
+) -> None:
+    """Show pass^k, the chance that k runs of one item all pass: in the project, or in any table.
+
+    Example: `evalchef reliability --score reward`
+    """
+    if file:
+        names = {"item": item, "score": score or "score", "arm": arm, "conversation": conversation}
+        found = api.reliability_file(file, threshold=threshold, **names)
+    elif arm or conversation or item != "item":
+        raise InputError("--item, --arm and --conversation name columns of FILE. A project has them in evalchef.toml.")
+    else:
+        found = project.reliability(score, threshold=threshold)
+    emit(found.to_dict(), found.lines())
 
 
 @app.command(rich_help_panel=Panel.RUN)
