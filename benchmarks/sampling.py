@@ -86,8 +86,8 @@ def generate(folder: Path, rows: int) -> None:
         database.execute(f"COPY answers TO '{folder}/logs.parquet'")
 
 
-def in_a_process(*arguments: object) -> dict[str, float]:
-    command = [sys.executable, "-m", "benchmarks.sampling", *map(str, arguments)]
+def in_a_process(*arguments: object, module: str = "benchmarks.sampling") -> dict[str, float]:
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout or "{}"))
 
 

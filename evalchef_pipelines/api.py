@@ -779,7 +779,7 @@ class OpenProject:
 def init(
     folder: File | None = None,
     *,
-    task: str = "rag",
+    task: str | None = None,
     source: File | None = None,
     table: str | None = None,
     suite: bool = False,

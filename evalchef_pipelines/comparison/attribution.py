@@ -1,9 +1,12 @@
 """Whether a change came from what was retrieved, or from what was made of it."""
 
+import json
+
 import polars as pl
 
-from evalchef_pipelines.comparison.result import Attribution
+from evalchef_pipelines.comparison.result import Attribution, ChangedPart
 from evalchef_pipelines.comparison.sides import Sides
+from evalchef_pipelines.sources.mapping import UNKNOWN_ARM
 from evalchef_pipelines.stats import Interval
 
 _WORDS_FOUND = 0.8
@@ -75,3 +78,12 @@ def _by_reference(scored: Sides) -> Attribution | None:
     if 0 not in retrieval.interval:
         return Attribution("retrieval", _TEXTS["retrieval"].format(rates))
     return Attribution("generation", _TEXTS["generation"].format(rates)) if generation else None
+
+
+def changed_parts(sides: Sides) -> tuple[ChangedPart, ...]:
+    """Where several columns name an arm. Its name cannot be taken apart, since a model's may hold a slash."""
+    if "arm_parts" not in sides.before.columns or not all(side["arm_parts"].count() for side in sides):
+        return ()
+    before, after = (json.loads(side["arm_parts"].drop_nulls()[0]) for side in sides)
+    differing = (name for name in before if name in after and before[name] != after[name])
+    return tuple(ChangedPart(name, before[name] or UNKNOWN_ARM, after[name] or UNKNOWN_ARM) for name in differing)

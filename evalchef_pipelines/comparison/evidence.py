@@ -8,8 +8,10 @@ import polars as pl
 
 from evalchef_pipelines import stats
 from evalchef_pipelines.comparison import breakdowns, metrics
-from evalchef_pipelines.comparison.attribution import attribute
+from evalchef_pipelines.comparison.attribution import attribute, changed_parts
 from evalchef_pipelines.comparison.audit import Audited, audit, weigh_rows
+from evalchef_pipelines.comparison.conduct import measure_conduct
+from evalchef_pipelines.comparison.feedback import compare_feedback
 from evalchef_pipelines.comparison.measures import Name, measure
 from evalchef_pipelines.comparison.question import Question
 from evalchef_pipelines.comparison.reliability import compare_reliability
@@ -189,6 +191,9 @@ def _with_breakdowns(evidence: Evidence, figures: Measurement) -> Measurement:
         failure_kinds=breakdowns.failure_kinds(scored),
         measures=evidence.speed_and_cost[0],
         reliability=compare_reliability(evidence.sides, question),
+        conduct=measure_conduct(evidence.sides, question),
+        feedback=compare_feedback(evidence.sides, question.level),
+        changed_parts=changed_parts(evidence.sides),
         attribution=attribute(scored, evidence.difference.interval),
         mix=breakdowns.traffic_mix(scored, question),
         metrics=metrics.compare_metrics(evidence.sides, question),

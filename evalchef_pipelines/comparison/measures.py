@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal
 
 from evalchef_pipelines import stats
+from evalchef_pipelines.comparison.conduct import is_of_conversations
 from evalchef_pipelines.comparison.question import Question
 from evalchef_pipelines.comparison.result import MarginStatus, Measure
 from evalchef_pipelines.comparison.sides import Sides
@@ -15,6 +16,11 @@ LABELS: dict[Name, str] = {
     "latency_p50": "Typical latency (p50)",
     "latency_p95": "Slow latency (p95)",
     "cost": "Cost of an answer",
+}
+_OF_CONVERSATIONS: dict[Name, str] = {
+    "latency_p50": "Typical waiting in a conversation (p50)",
+    "latency_p95": "Long waiting in a conversation (p95)",
+    "cost": "Cost of a conversation",
 }
 _MOSTLY = 0.9
 _METHODS: dict[Name, tuple[str, Callable[..., stats.Shift]]] = {
@@ -42,7 +48,8 @@ def measure(sides: Sides, question: Question) -> tuple[tuple[Measure, ...], dict
             limit = question.limits.get(name)
             status = None if limit is None else limit_status(limited[name], limit)
             figures = (shift.baseline_interval, shift.candidate_interval, shift.difference)
-            measures.append(Measure(name, LABELS[name], "usd" if name == "cost" else "ms", *figures, limit, status))
+            label = (_OF_CONVERSATIONS if is_of_conversations(sides) else LABELS)[name]
+            measures.append(Measure(name, label, "usd" if name == "cost" else "ms", *figures, limit, status))
     return tuple(measures), limited
 
 

@@ -16,6 +16,7 @@ from evalchef_pipelines.comparison.register import failed_on_labels, find_decisi
 from evalchef_pipelines.comparison.result import Comparison
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging.path_rules import PATH_TESTS
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.sql.money import SPEND_VIEW
 
@@ -36,6 +37,7 @@ def question_of(store: Store, spec: ComparisonSpec, loaded: Loaded | None = None
         classes=[metric.label for metric in store.project.config.metrics if metric.type == "accuracy"],
         protect=spec.protect,
         limits={name: limit for name, limit in limits.items() if limit is not None},
+        path_checks=[check for check in store.project.config.checks if check.type in PATH_TESTS],
         sequential=spec.early_stop,
     )
     if loaded is None:

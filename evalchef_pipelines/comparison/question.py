@@ -13,6 +13,7 @@ from evalchef_pipelines.calibration.agreement import SLICE as SLICE
 from evalchef_pipelines.calibration.result import Calibration
 from evalchef_pipelines.comparison.left_out import LeftOut
 from evalchef_pipelines.comparison.result import EvidenceRule, Window
+from evalchef_pipelines.config.judging import Check
 from evalchef_pipelines.stats import LEVEL, MAX_LABELS, MAX_RISK, PROVISIONAL_LEVEL, RiskPolicy
 
 CRITERION = "criterion:"
@@ -56,6 +57,8 @@ class Question:
     protect: Mapping[str, Sequence[str]] = field(default_factory=dict)
     limits: Mapping[str, float] = field(default_factory=dict)
     """By the name of a `Measure`."""
+    path_checks: Sequence[Check] = ()
+    """The project's checks of tool calls."""
     sequential: bool = False
     """Whether the rows were gathered until they decided, so that only a betting interval holds."""
     window: Window | None = None

@@ -186,6 +186,59 @@ class Reliability:
 
 
 @dataclass(frozen=True)
+class CountChange:
+    """The mean of something that is counted in each row, such as the calls of one tool."""
+
+    name: str
+    baseline: Interval
+    candidate: Interval
+    difference: Interval
+    p_value: float
+    """Holm-adjusted across the counts, or across the tools."""
+    moved: Literal["more", "fewer", "unclear"]
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """How an agent went about its work. It decides nothing."""
+
+    unit: Literal["answer", "conversation"]
+    counts: tuple[CountChange, ...]
+    """`turns`, `tool_calls` and `tool_errors`."""
+    tools: tuple[CountChange, ...]
+    """Those that moved come first."""
+    untested_tools: int = 0
+
+
+@dataclass(frozen=True)
+class ArmFeedback:
+    responses: int
+    response_rate: Interval
+    score: Interval | None
+    """From 0 to 1, among those who responded. For thumbs, the share that are up."""
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What the app's own users said. They chose to respond, so it is no random sample, and it decides nothing."""
+
+    baseline: ArmFeedback
+    candidate: ArmFeedback
+    response_difference: Interval
+    difference: Interval | None
+    direction: Direction = "inconclusive"
+
+
+@dataclass(frozen=True)
+class ChangedPart:
+    """One of the columns that name an arm, where the two arms differ in it."""
+
+    column: str
+    baseline: str
+    candidate: str
+
+
+@dataclass(frozen=True)
 class Attribution:
     """Whether retrieval or generation moved."""
 
@@ -350,6 +403,9 @@ class Breakdowns:
     failure_kinds: tuple[FailureKind, ...] = ()
     measures: tuple[Measure, ...] = ()
     reliability: Reliability | None = None
+    conduct: Conduct | None = None
+    feedback: Feedback | None = None
+    changed_parts: tuple[ChangedPart, ...] = ()
     attribution: Attribution | None = None
     mix: Mix | None = None
     metrics: tuple[MetricResult, ...] = ()

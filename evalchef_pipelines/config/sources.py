@@ -26,20 +26,22 @@ class ColumnSettings(ConfigTable):
     """Identifies a row of traffic."""
     time: str | None = None
     """When the app answered: a timestamp, a date, ISO 8601 text, or a Unix time in any unit."""
-    arm: str | None = None
-    """The app version that answered. Without it, all rows are one arm, named `default`."""
+    arm: str | tuple[str, ...] | None = None
+    """The app version that answered, or several columns that name it together. Without it, all rows are `default`."""
     input: str | None = None
     """What the user asked: text, or a list of messages."""
     output: str | None = None
     """What the app answered."""
     messages: str | None = None
     """A whole exchange, in place of `input` and `output`: its last answer is the output."""
+    speaker: str | None = None
+    """Where a row is one message of a conversation: who wrote the text in `messages`."""
     context: str | None = None
     """The retrieved passages: a list, or one passage as text."""
     reference: str | None = None
     """The expected answer."""
     conversation: str | None = None
-    """Rows with the same value are not independent, and intervals allow for it."""
+    """Rows with the same value are not independent. With `unit = "conversation"`, they are put together."""
     item: str | None = None
     """Rows of two arms with the same item are a pair. In a suite, it identifies a case."""
     repeat: str | None = None
@@ -50,8 +52,19 @@ class ColumnSettings(ConfigTable):
     """What the answer cost."""
     error: str | None = None
     """Where it is not empty, `false` or 0, the app failed on this request, and the row fails."""
+    feedback: str | None = None
+    """What the app's own users said: thumbs, true or false, or a number on `feedback_scale`."""
     slices: tuple[str, ...] = ()
     """Columns to break results down by."""
+
+    @field_validator("arm", mode="before")
+    @classmethod
+    def _one_column_or_several(cls, names: Any) -> Any:
+        if not isinstance(names, list | tuple):
+            return names
+        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise ValueError('must name each column once, as in arm = ["model", "prompt_version"].')
+        return names[0] if len(names) == 1 else names
 
 
 class Expectation(ConfigTable):
@@ -120,6 +133,8 @@ class AnswerSource(Source):
     columns: ColumnSettings = ColumnSettings()
     fields: tuple[str, ...] = ()
     """Other columns to keep with each sample, for your own checks and queries."""
+    feedback_scale: tuple[float, float] | None = None
+    """The worst and the best `feedback`, such as `[1, 5]` for stars. Default: thumbs."""
     timezone: str = "UTC"
     """The zone of times that carry none."""
     redact: tuple[PatternName, ...] = ()
@@ -136,6 +151,14 @@ class AnswerSource(Source):
         if name not in available_timezones():
             raise ValueError(f'"{name}" is no time zone. {suggest(name, sorted(available_timezones()), "Zones")}')
         return name
+
+    @model_validator(mode="after")
+    def _options_go_together(self) -> Self:
+        if self.columns.speaker and not (self.columns.messages and self.unit == "conversation"):
+            raise ValueError('speaker needs unit = "conversation", and the column of the text as messages.')
+        if self.feedback_scale and self.feedback_scale[0] == self.feedback_scale[1]:
+            raise ValueError("feedback_scale is [worst, best], as in [1, 5].")
+        return self
 
 
 class EarlierPlace(ConfigTable):
@@ -164,6 +187,8 @@ class Traffic(AnswerSource):
     """Days read again for late rows."""
     idle_minutes: float = Field(30, ge=0, le=10_080)
     """With `unit = "conversation"`, how long one must have been silent before it is judged."""
+    conversation_days: int = Field(7, ge=1, le=30)
+    """With `unit = "conversation"`, the days after its first through which one is followed."""
     seed: int = 0
     """Decides which rows are sampled. The same seed picks the same rows from every engine."""
     stratify: str | None = None

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -13,7 +13,7 @@ import polars as pl
 from evalchef_pipelines import api
 from evalchef_pipelines.comparison.result import Comparison
 from evalchef_pipelines.config import CONFIG_FILE
-from evalchef_pipelines.demo import traffic
+from evalchef_pipelines.demo import agent_traffic, traffic
 from evalchef_pipelines.demo.bot import Retriever, load_articles
 from evalchef_pipelines.demo.suite import TEMPLATES, add_suite
 from evalchef_pipelines.errors import InputError
@@ -30,23 +30,24 @@ class Demo:
     comparison: Comparison
     candidates: list[Comparison]
     memo: Path
+    planted: float = traffic.PLANTED_LOSS
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "project": self.folder,
             "memo": self.memo,
-            "planted": -traffic.PLANTED_LOSS,
+            "planted": -self.planted,
             **self.comparison.to_dict(),
         }
 
     def lines(self) -> list[str]:
+        suite = ", ".join(f"{found.name} {found.decision}" for found in self.candidates)
         return [
             "",
-            "On the suite: " + ", ".join(f"{found.name} {found.decision}" for found in self.candidates) + ".",
-            "",
+            *([f"On the suite: {suite}.", ""] if suite else []),
             *self.comparison.lines()[:-1],
             "",
-            f"The traffic is generated, with a planted loss of {traffic.PLANTED_LOSS * 100:g} points.",
+            f"The traffic is generated, with a planted loss of {self.planted * 100:g} points.",
             "",
             f"Memo: {self.memo}",
             f"Next: open the memo, or Dagster's UI with `evalchef up --project {self.folder}`.",
@@ -55,23 +56,40 @@ class Demo:
 
 def build_demo(folder: Path, *, with_suite: bool = True) -> pl.DataFrame:
     """Writes the project, in place of an earlier demo there. Gives the bot's log, with the `truth` of each answer."""
-    if (folder / _MARK).exists():
-        shutil.rmtree(folder)
-    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not empty. Name a new folder, as in `evalchef demo my-demo`.")
-    shutil.copytree(TEMPLATES, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__", "suite*"))
-    (folder / _MARK).write_text("`evalchef demo` replaces a folder that holds this file.\n", encoding="utf-8")
-    for name in ("dagster.yaml", "workspace.yaml"):
-        shutil.copyfile(SCAFFOLD / name, folder / name)
-    start = datetime.now(UTC).date() - timedelta(days=traffic.DAYS)
-    settings = folder / CONFIG_FILE
-    settings.write_text(Template(settings.read_text("utf-8")).substitute(start=start), encoding="utf-8")
+    start = _start_project(folder, CONFIG_FILE, traffic.DAYS)
+    others = shutil.ignore_patterns("__pycache__", "suite*", "*.toml")
+    shutil.copytree(TEMPLATES, folder, dirs_exist_ok=True, ignore=others)
     log = traffic.generate(Retriever(load_articles(folder / "articles.csv")), start)
     traffic.write_log(log, folder / "logs.duckdb")
     if with_suite:
         add_suite(folder)
     api.open(folder).approve_rubric("demo")
     return log
+
+
+def _start_project(folder: Path, settings: str, days: int) -> date:
+    if (folder / _MARK).exists():
+        shutil.rmtree(folder)
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Name a new folder, as in `evalchef demo my-demo`.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).write_text("`evalchef demo` replaces a folder that holds this file.\n", encoding="utf-8")
+    for name in ("dagster.yaml", "workspace.yaml"):
+        shutil.copyfile(SCAFFOLD / name, folder / name)
+    start = datetime.now(UTC).date() - timedelta(days=days)
+    written = Template((TEMPLATES / settings).read_text("utf-8")).substitute(start=start)
+    (folder / CONFIG_FILE).write_text(written, encoding="utf-8")
+    return start
+
+
+def run_agent_demo(folder: Path, notify: Callable[[str], None]) -> Demo:
+    notify(f"Generating {agent_traffic.DAYS} days of a shop agent's calls in {folder}.")
+    start = _start_project(folder, "agent.toml", agent_traffic.DAYS)
+    traffic.write_log(agent_traffic.generate(start), folder / "logs.duckdb", "calls")
+    notify("Putting them together as conversations, and checking each one's tool calls.")
+    summary = api.open(folder).run()
+    [found] = summary.gate.comparisons
+    return Demo(folder, found, [], Path(summary.memos[found.name]), agent_traffic.PLANTED_LOOPS)
 
 
 def run_demo(folder: Path, notify: Callable[[str], None]) -> Demo:

@@ -66,6 +66,6 @@ def generate(retriever: Retriever, start: date) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def write_log(log: pl.DataFrame, path: Path) -> None:
+def write_log(log: pl.DataFrame, path: Path, table: str = "answers") -> None:
     with duckdb.connect(path) as connection:
-        connection.from_arrow(log.drop("truth").to_arrow()).create("answers")
+        connection.from_arrow(log.drop("truth", strict=False).to_arrow()).create(table)

@@ -11,7 +11,7 @@ from evalchef_pipelines.judging.prompt import RubricPrompt, closed_object, syste
 from evalchef_pipelines.judging.reply import FAILURE_KINDS, Opinion
 from evalchef_pipelines.judging.rubric import Rubric
 from evalchef_pipelines.judging.verdict import Answer, Verdict
-from evalchef_pipelines.llm import Outcome
+from evalchef_pipelines.llm import ChatRequest, Outcome
 from evalchef_pipelines.model.rendering import context_of, shown_parts
 from evalchef_pipelines.model.transcript import Passage, Text, ToolCall, ToolResult, Transcript, Turn
 from evalchef_pipelines.model.transcript_json import transcript_from_json
@@ -72,7 +72,8 @@ class ConversationPrompt(RubricPrompt):
 
     def combine(self, outcomes: Sequence[Outcome]) -> Opinion | Verdict:
         result = super().combine(outcomes)
-        is_conversation = outcomes[0].request.messages[0]["content"] == self._for_conversations[0]
+        asked = outcomes[0].request
+        is_conversation = isinstance(asked, ChatRequest) and asked.messages[0]["content"] == self._for_conversations[0]
         if isinstance(result, Verdict) and result.cause == "too_long" and is_conversation:
             return replace(result, reason=f"{result.reason.rstrip('.')}. {_TO_SHORTEN}")
         return result

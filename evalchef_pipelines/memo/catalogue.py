@@ -40,6 +40,7 @@ FINDINGS: dict[str, Template] = {
     "unusable_rows.clashing_id": "{count:,} of {arm}'s rows ({share:.1%}) are left out, since a different row has the same id.",
     "unusable_rows.too_large": "{count:,} of {arm}'s rows ({share:.1%}) are left out for their size: they are too large to store.",
     "unusable_rows.failed_call": "{count:,} of {arm}'s rows ({share:.1%}) are left out, since the call failed.",
+    "unusable_rows.spans_arms": "{count:,} of {arm}'s conversations ({share:.1%}) are left out of both arms, since another arm also answered in them.",
     "unusable_rows.no_time": "Rows with no time are left out. About {count:,} of them would fall in these days.",
     "unusable_rows.uncounted": "About {count:,} of the rows were unusable, and the release that read them did not note whose they were.",
     "missing_evidence": "That is missing evidence, and it could change the decision.",
@@ -90,6 +91,7 @@ FINDINGS: dict[str, Template] = {
     "cannot_be_made": "{error}",
     "drift_alarm": "The pass rate of {arm} fell to {rate[estimate]:.1%} ({rate[low]:.1%} to {rate[high]:.1%}), under its floor of {floor:.1%}. It most likely began on {first_day}.",
     "drift_alarm.criterion": "The pass rate of {arm} on {criterion} fell to {rate[estimate]:.1%} ({rate[low]:.1%} to {rate[high]:.1%}), under its floor of {floor:.1%}. It most likely began on {first_day}.",
+    "drift_alarm.feedback": "Users' own feedback on {arm} fell to {rate[estimate]:.1%} ({rate[low]:.1%} to {rate[high]:.1%}) of the best, under its floor of {floor:.1%}. It most likely began on {first_day}. They chose to respond, so they need not speak for all.",
     "drift_alarm.grade": "The mean grade of {arm} on {criterion} fell to {grade[estimate]:.2f} ({grade[low]:.2f} to {grade[high]:.2f}), under its floor of {floor_grade:.2f}. It most likely began on {first_day}.",
     # Replays.
     "paused": "Paused after {cases:,} of {of:,} cases, which did not decide.",
@@ -139,6 +141,12 @@ FINDINGS: dict[str, Template] = {
     "design_departure.input": "The {input} changed after its result was known.",
     "design_departure.late": "The design was approved after results existed.",
     # Notes.
+    "part_changed": "What changed is {column}: from {before} to {after}.",
+    "parts_changed": "{count} things changed at once: {changes:list}. The evidence cannot say which of them made the difference.",
+    "tool_use_moved.conversation": "{candidate} calls {tool} {after:.2f} times in a conversation, against {before:.2f} for {baseline}.",
+    "tool_use_moved.answer": "{candidate} calls {tool} {after:.2f} times for an answer, against {before:.2f} for {baseline}.",
+    "no_tool_calls": "There are checks of tool calls, but no row holds a call, so they say nothing. Map the columns that hold the whole messages.",
+    "feedback_fell": "Users' own feedback fell, by {change:change}. It decides nothing, since they chose to respond: {response_rates[0]:.1%} did for {baseline}, and {response_rates[1]:.1%} for {candidate}.",
     "mix_differs": "The arms saw a different mix of {column}, which may explain the difference.",
     "mix_differs.standardised": "The arms saw a different mix of {column}, which may explain the difference. At the same mix, the change is {change:change}.",
     "unmatched_rows": (
@@ -201,6 +209,7 @@ REMEDIES: dict[str, Template] = {
     "mend_rows": "Mend how those rows are logged, or leave them out with where if they are no requests to the app. Then `evalchef run`.",
     "mend_rows.empty_input": "If they are failed requests, name the column that says so as error under [traffic.columns]. If they are no requests, leave them out with where. Then `evalchef run`.",
     "mend_rows.too_large": "Have the source give a shorter text for them, as with a query that cuts it. Then `evalchef run`.",
+    "mend_rows.spans_arms": "If one version of the app uses several models, name the column that holds the version as arm under [traffic.columns]. Then `evalchef run`.",
     "mend_rows.uncounted": "Read those days again with `evalchef run --from DAY`.",
     "mend_rows.suite": "Mend those rows of the suite, or remove their cases. Then `evalchef run`.",
     "more_requests": "Compare the arms on at least {rows} more distinct requests.",

@@ -104,9 +104,9 @@ def metrics(comparison: Comparison) -> Section:
     rows = [
         (
             Cell(metric.name, "decides" if metric.decides else ""),
-            _estimate(metric.baseline, write),
-            _estimate(metric.candidate, write),
-            _estimate(metric.difference, partial(wording.signed, write=write)),
+            estimate_cell(metric.baseline, write),
+            estimate_cell(metric.candidate, write),
+            estimate_cell(metric.difference, partial(wording.signed, write=write)),
             Cell(_FINDINGS[metric.direction][0], tone=_FINDINGS[metric.direction][1]),
         )
         for metric in comparison.metrics
@@ -121,8 +121,8 @@ def classes(comparison: Comparison) -> list[Section]:
             (
                 each.label,
                 f"{each.support:,}",
-                _estimate(each.precision, wording.percent),
-                _estimate(each.recall, wording.percent),
+                estimate_cell(each.precision, wording.percent),
+                estimate_cell(each.recall, wording.percent),
             )
             for each in found.classes
         ]
@@ -153,9 +153,9 @@ def speed_and_cost(comparison: Comparison) -> Section:
         write = wording.milliseconds if measure.unit == "ms" else wording.dollars
         row = [
             Cell(measure.label),
-            _estimate(measure.baseline, write),
-            _estimate(measure.candidate, write),
-            _estimate(measure.difference, partial(wording.signed, write=write)),
+            estimate_cell(measure.baseline, write),
+            estimate_cell(measure.candidate, write),
+            estimate_cell(measure.difference, partial(wording.signed, write=write)),
         ]
         if measure.limit is not None:
             finding, tone = _LIMITS[measure.status or "unresolved"]
@@ -181,7 +181,7 @@ def _score(comparison: Comparison) -> Callable[[float], str]:
     return wording.percent if comparison.binary else partial(wording.decimal, places=3)
 
 
-def _estimate(interval: Interval | None, write: Callable[[float], str]) -> Cell:
+def estimate_cell(interval: Interval | None, write: Callable[[float], str]) -> Cell:
     if interval is None:
         return Cell(wording.UNKNOWN)
     return Cell(write(interval.estimate), wording.between(interval, write))

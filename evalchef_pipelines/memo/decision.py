@@ -2,7 +2,7 @@
 
 from evalchef_pipelines import wording
 from evalchef_pipelines.comparison.result import EARLIER_RULE, Comparison
-from evalchef_pipelines.memo import changes, reliability
+from evalchef_pipelines.memo import changes, conduct, reliability
 from evalchef_pipelines.memo.document import DECISION_TONES, Document, Notice
 from evalchef_pipelines.memo.markdown import document_markdown
 from evalchef_pipelines.memo.page import document_html
@@ -34,6 +34,8 @@ def comparison_document(comparison: Comparison, project: str = "") -> Document:
             changes.criteria(comparison),
             changes.slices(comparison),
             changes.causes(comparison),
+            conduct.conduct(comparison),
+            conduct.feedback(comparison),
             *changes.classes(comparison),
             *changes.extras(comparison),
             reliability.trust(comparison),

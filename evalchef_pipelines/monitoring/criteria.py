@@ -1,4 +1,4 @@
-"""The daily figures of the criteria that are watched one by one: the protected ones, and the graded ones."""
+"""The daily figures of what is watched beside the pass rate: protected and graded criteria, and users' feedback."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from evalchef_pipelines.stats import LEVEL, Rows, mean_score, wilson
 from evalchef_pipelines.stats.interval import critical_value
 from evalchef_pipelines.stats.rows import summarise_arm
 
-SeriesKind = Literal["pass_rate", "criterion", "grade"]
+SeriesKind = Literal["pass_rate", "criterion", "grade", "feedback"]
 
 
 @dataclass(frozen=True)
@@ -26,25 +26,29 @@ class DriftSeries:
     scale: Scale | None = None
 
 
-PASS_RATE = DriftSeries()
+PASS_RATE, FEEDBACK = DriftSeries(), DriftSeries("feedback")
 
 
 def protected_names(config: Config) -> list[str]:
     """As they are spelled in any `protect_criteria`."""
-    return sorted({name for table in (config.monitoring, *config.comparisons) for name in table.protect_criteria})
+    return sorted({*config.monitoring.protect_criteria}.union(*(spec.protect_criteria for spec in config.comparisons)))
 
 
 def watched_series(config: Config, names: Sequence[str], scales: Mapping[str, Scale]) -> list[DriftSeries]:
     """`names` and `scales` are those of a pin."""
     protected = {find_name(given, names) for given in protected_names(config)}
     rates = [DriftSeries("criterion", name) for name in names if name in protected]
-    return [*rates, *(DriftSeries("grade", name, scale) for name, scale in scales.items())]
+    feedback = [FEEDBACK] * bool(config.traffic and config.traffic.columns.feedback)
+    return [*rates, *(DriftSeries("grade", name, scale) for name, scale in scales.items()), *feedback]
 
 
 def values_by_arm(series: DriftSeries, marks: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    """`marks` are rows of `criteria`. Those that have a result get it as `value`, from 0 to 1."""
+    """`marks` are rows of `criteria`, or for feedback of `samples`. Those with a result get it as `value`, 0 to 1."""
     value = series.scale.share(pl.col("value")) if series.scale else pl.col("passed").cast(pl.Float64)
-    own = marks.filter(name=series.criterion).with_columns(value=value).drop_nulls("value")
+    if series == FEEDBACK:
+        own = marks.with_columns(value="feedback").drop_nulls("value")
+    else:
+        own = marks.filter(name=series.criterion).with_columns(value=value).drop_nulls("value")
     for (arm,), rows in sorted(own.partition_by("arm", as_dict=True).items(), key=lambda entry: entry[0]):
         yield arm, rows
 

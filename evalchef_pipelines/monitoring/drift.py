@@ -88,7 +88,7 @@ def watch_drift(store: Store) -> dict[str, int]:
         interim = last.rate.low if last and last.pin == pin else None
         alarm = first_alarm(since, declared if series == PASS_RATE else None, interim, len(watched))
         if alarm and series != PASS_RATE:
-            words = [series.kind] * (series.kind != "criterion") + [arm_word(series.criterion or "")]
+            words = [series.kind] * (series.kind != "criterion") + [*map(arm_word, filter(None, [series.criterion]))]
             alarm = replace(alarm, name="-".join([alarm.name, *words]), series=series)
         if alarm and store.records.put_new(_KIND, alarm.name, alarm):
             store.history.add("drift", alarm.name, **alarm.to_dict())

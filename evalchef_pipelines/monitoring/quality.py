@@ -11,7 +11,14 @@ import polars as pl
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.judging import ArmCounts, arm_counts, stored_pin
 from evalchef_pipelines.judging.saving import withdraw_failed_passes
-from evalchef_pipelines.monitoring.criteria import PASS_RATE, DriftSeries, day_figures, values_by_arm, watched_series
+from evalchef_pipelines.monitoring.criteria import (
+    FEEDBACK,
+    PASS_RATE,
+    DriftSeries,
+    day_figures,
+    values_by_arm,
+    watched_series,
+)
 from evalchef_pipelines.sources.earlier import parts_set_aside
 from evalchef_pipelines.stats import Rows, wilson
 from evalchef_pipelines.stats.rows import as_verdicts, summarise_arm
@@ -81,11 +88,11 @@ def _measure_criteria(store: Store, judged: Entry, watched: list[DriftSeries]) -
     if not watched:
         return {}
     marks = store.tables.read(CRITERIA, [judged.part], pin=judged.pin, columns=[*SAMPLE_KEY, "name", "passed", "value"])
-    samples = store.tables.read(SAMPLES, [judged.part], columns=[*SAMPLE_KEY, "weight", "conversation"])
+    samples = store.tables.read(SAMPLES, [judged.part], columns=[*SAMPLE_KEY, "weight", "conversation", "feedback"])
     marks, day = marks.join(samples, on=SAMPLE_KEY), date.fromisoformat(judged.part.removeprefix("traffic/"))
     found: dict[str, list[dict[str, Any]]] = {}
     for series in watched:
-        for arm, own in values_by_arm(series, marks):
+        for arm, own in values_by_arm(series, samples if series == FEEDBACK else marks):
             figures = day_figures(_rows(own, "value"), is_graded=series.scale is not None)
             found.setdefault(_key(series), []).append(vars(DayQuality(day, arm, judged.pin, len(own), 0, 0, *figures)))
     return found

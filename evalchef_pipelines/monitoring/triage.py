@@ -24,7 +24,11 @@ from evalchef_pipelines.store import RecordKind, Store
 _DAYS_BEFORE = 14
 _DAYS_NEAR = 3
 _MOST_ROWS = 200
-_TITLES = ("The quality of {arm} has dropped", "{arm} has dropped on {criterion}")
+_TITLES = {
+    "pass_rate": "The quality of {arm} has dropped",
+    **dict.fromkeys(("criterion", "grade"), "{arm} has dropped on {criterion}"),
+    "feedback": "Users' feedback on {arm} has dropped",
+}
 _COLUMNS = ("id", "day", "arm", "input", "context", "reference", "output", "reason", "failure_kind", "slices")
 
 
@@ -62,7 +66,7 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
     swaps = [swap for swap in recorded_swaps(store).values() if abs((swap.day - alarm.first_day).days) <= _DAYS_NEAR]
     events = [f"{swap.candidate} began to replace {swap.baseline} on {wording.day(swap.day)}." for swap in swaps]
     document = Document(
-        title=_TITLES[alarm.series.criterion is not None].format(arm=alarm.arm, criterion=alarm.series.criterion),
+        title=_TITLES[alarm.series.kind].format(arm=alarm.arm, criterion=alarm.series.criterion),
         about=("Drift alarm", store.project.config.project.name, alarm.name),
         verdict="FAIL",
         tone="bad",
@@ -117,6 +121,8 @@ def _write_failing_rows(store: Store, alarm: DriftAlarm, loaded: Loaded) -> str:
     rows, name = loaded.rows.filter(side="candidate"), alarm.series.criterion
     if scale := alarm.series.scale:
         failing = rows.filter(scale.share(pl.col(f"{GRADE}{name}")) < alarm.floor).sort(f"{GRADE}{name}", "text_hash")
+    elif alarm.series.kind == "feedback":
+        failing = rows.filter(pl.col("feedback") < alarm.floor).sort("feedback", "text_hash")
     else:
         failing = rows.filter(pl.col(f"{CRITERION}{name}" if name else "score").cast(pl.Float64) < 1).sort("text_hash")
     write_sheet(failing.head(_MOST_ROWS).select(_COLUMNS), path)

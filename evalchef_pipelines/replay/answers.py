@@ -8,6 +8,8 @@ import polars as pl
 
 from evalchef_pipelines.errors import UnavailableError
 from evalchef_pipelines.judging import Progress, Spent
+from evalchef_pipelines.model.tool_use import history_turns
+from evalchef_pipelines.model.transcript_json import transcript_from_json
 from evalchef_pipelines.replay.arms import ArmClient, ArmInput, ArmReply
 from evalchef_pipelines.replay.plan import ReplayPlan, Side
 from evalchef_pipelines.sources.completion import text_hash
@@ -54,7 +56,9 @@ def lacking(cases: pl.DataFrame, repeats: Sequence[int], have: pl.DataFrame) -> 
 
 
 def as_cases(rows: pl.DataFrame) -> list[ArmInput]:
-    return [ArmInput(*row) for row in rows.select(ArmInput._fields).iter_rows()]
+    return [
+        ArmInput(**row) for row in rows.select(name for name in ArmInput._fields if name in rows.columns).to_dicts()
+    ]
 
 
 def drop_part(store: Store, part: str) -> None:
@@ -118,6 +122,10 @@ class Answers:
             case = cases[number]
             context = case["context"] if answer.context is None else answer.context
             row = case | vars(answer) | {"context": context or None}
+            if self._plan.source.unit == "conversation":
+                row["is_conversation"] = True
+            elif answer.transcript:
+                row["history_turns"] = history_turns(transcript_from_json(answer.transcript))
             names = {"origin": self._plan.origin, "id": side.id_prefix + case["item"], "arm": side.arm}
             new.append(row | names | {"time": self._store.now(), "text_hash": text_hash(row)})
             self._done += 1

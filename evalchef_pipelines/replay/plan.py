@@ -66,7 +66,10 @@ class ReplayPlan:
     sides: tuple[Side, ...]
     repeats: int
     cases: pl.DataFrame
-    """`CASE_COLUMNS`, `weight` and `day`, in the order of asking. The cases of a conversation share a `unit`."""
+    """`CASE_COLUMNS`, `weight`, `day` and a logged conversation's `transcript`, in the order of asking.
+
+    The cases of a conversation share a `unit`.
+    """
     logged: pl.DataFrame
     """For replayed traffic, the rows of the side that is not asked."""
 
@@ -205,7 +208,8 @@ def _plan_from_logs(
         # Betting weighs all cases alike, so each is kept with a chance in proportion to its weight.
         kept = _draws(rows.select(_UNIT).to_series(), f"kept {spec.seed}") * rows["weight"].max() < rows["weight"]
         rows = rows.filter(kept).with_columns(weight=pl.lit(1.0))
-    cases = in_random_order(rows.select(*CASE_COLUMNS, "weight", "day"), spec.seed).slice(0, most)
+    columns = [*CASE_COLUMNS, "weight", "day", *["transcript"] * (traffic.unit == "conversation")]
+    cases = in_random_order(rows.select(columns), spec.seed).slice(0, most)
     logged = rows.join(cases, on="item", how="semi").with_columns(
         origin=pl.lit("replay"), id=served.id_prefix + pl.col("id")
     )

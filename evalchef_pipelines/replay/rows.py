@@ -63,6 +63,8 @@ def _missing(store: Store, plan: ReplayPlan, side: Side) -> pl.DataFrame:
     # Not from the loaded rows, which leave out those that a metric does not apply to.
     have = stored(store, plan, side)
     cases = plan.cases if side.is_asked or len(have) else plan.cases.clear()
-    rows = lacking(cases, range(plan.repeats if side.is_asked else 1), have).drop("unit", "context")
+    rows = lacking(cases, range(plan.repeats if side.is_asked else 1), have).drop(
+        "unit", "context", "transcript", strict=False
+    )
     known = {"origin": plan.origin, "arm": side.arm, "side": side.role, "part": side.part, "status": "deferred"}
     return rows.with_columns(id=side.id_prefix + pl.col("item"), **{name: pl.lit(v) for name, v in known.items()})

@@ -15,12 +15,23 @@ from evalchef_pipelines.comparison.result import Comparison, Measurement
 from evalchef_pipelines.memo.sentences import put_in_words
 from evalchef_pipelines.model.finding import Finding
 from evalchef_pipelines.rules.conditions import caveats, latency_and_cost, protected_slices, weak_places
+from evalchef_pipelines.rules.conduct import tool_use, users_feedback, what_changed
 from evalchef_pipelines.rules.total import main_difference, missing_rows, no_verdicts
 
 Given = TypeVar("Given")
 
 # A memo gives its reasons in this order.
-RULES = (missing_rows, main_difference, protected_slices, latency_and_cost, weak_places, caveats)
+RULES = (
+    missing_rows,
+    main_difference,
+    protected_slices,
+    latency_and_cost,
+    weak_places,
+    what_changed,
+    tool_use,
+    users_feedback,
+    caveats,
+)
 
 
 def apply(rules: Iterable[Callable[[Given], Iterable[Finding]]], evidence: Given) -> list[Finding]:

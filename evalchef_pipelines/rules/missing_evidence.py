@@ -1,6 +1,6 @@
 """The rules on what the rows do not show: requests that were left out, and requests that only repeat others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from evalchef_pipelines import stats
 from evalchef_pipelines.comparison.evidence import Evidence
@@ -8,6 +8,7 @@ from evalchef_pipelines.comparison.left_out import NO_ARM, OF_NO_KNOWN_ARM, SIDE
 from evalchef_pipelines.comparison.requests import COMMONEST
 from evalchef_pipelines.comparison.sides import Sides
 from evalchef_pipelines.model.finding import Decision, Finding, Remedy
+from evalchef_pipelines.sources.formats.flaws import SPANS_ARMS
 
 LEAST_REQUESTS = 30
 _CODES = {UNANSWERED: "unanswered_items", NO_ARM: "rows_without_arm"}
@@ -84,7 +85,9 @@ def _remedy(part: LeftOut, on: str) -> Remedy:
 def _against(evidence: Evidence, decision: Decision, place: Place | None = None) -> list[LeftOut]:
     """A PASS is in doubt if the candidate failed or the baseline passed there, and a FAIL if it was the reverse."""
     loser = "candidate" if decision == "PASS" else "baseline"
-    parts = () if decision == "BLIND" else evidence.question.left_out
+    parts: Sequence[LeftOut] = () if decision == "BLIND" else evidence.question.left_out
+    # At any swap a few conversations span it, by the clock alone. Many may be one arm handing its failures over.
+    parts = [part for part in parts if part.reason != SPANS_ARMS or part.share > 2 * evidence.question.margin]
     return [part for part in parts if part.place == place and (part.side == loser or part.may_have_passed)]
 
 

@@ -1,6 +1,7 @@
 """`evalchef init`: the settings, a rubric, and Dagster's two files."""
 
 import json
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,14 +29,18 @@ class NewProject:
     survey: "Survey | None" = None
     """How the user's data was read."""
 
+    @property
+    def is_judged(self) -> bool:
+        return "judge" in tomllib.loads((self.folder / CONFIG_FILE).read_text(encoding="utf-8"))
+
 
 def init_project(
-    folder: Path, task: str, source: str | None, *, table: str | None, as_suite: bool, skill: bool
+    folder: Path, task: str | None, source: str | None, *, table: str | None, as_suite: bool, skill: bool
 ) -> NewProject:
     """With `skill`, a project that exists already gains just that file."""
     if skill and source is None and (folder / CONFIG_FILE).exists():
         return NewProject(folder, [write_skill(folder)])
-    if task not in task_names():
+    if task is not None and task not in task_names():
         raise InputError(f'There is no task "{task}". {suggest(task, task_names(), "Tasks")}')
     if (folder / CONFIG_FILE).exists():
         raise InputError(f"{folder / CONFIG_FILE} exists already. Edit it, or name another folder.")
@@ -46,6 +51,7 @@ def init_project(
         survey = survey_source(source, folder, task, table=table, as_suite=as_suite)
     elif table is not None or as_suite:
         raise InputError("`table` and `suite` say how to read `source`. Add that.")
+    task = survey.task if survey else task or "rag"
     return NewProject(folder, start_project(folder, task, survey) + ([write_skill(folder)] if skill else []), survey)
 
 

@@ -8,18 +8,30 @@ from typing import Any
 import polars as pl
 
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.model.transcript import ToolCall
+from evalchef_pipelines.scaffold.agent_logs import (
+    arm_parts,
+    expected_calls,
+    feedback_column,
+    speaker_column,
+    uses_tools,
+)
 from evalchef_pipelines.scaffold.source_preview import SourcePreview, look_at
 from evalchef_pipelines.scaffold.time_query import PARSED_TIME, time_query
 from evalchef_pipelines.sources.completion import read_row
+from evalchef_pipelines.sources.conversations import assemble, group_conversations
 from evalchef_pipelines.sources.files import Columns
 from evalchef_pipelines.sources.formats import RESULT_FORMATS
-from evalchef_pipelines.sources.formats.flaws import FLAWS, describe_flaws, not_traffic
-from evalchef_pipelines.sources.mapping import Row, find_place
+from evalchef_pipelines.sources.formats.flaws import FLAWS, TURNS, describe_flaws, not_traffic
+from evalchef_pipelines.sources.mapping import Row, arm_named_by, find_place
 from evalchef_pipelines.sources.propose import propose_columns, same_in_every_arm
+from evalchef_pipelines.sources.transcripts import transcript_of
 from evalchef_pipelines.sources.values import as_plain, as_text, is_sql_time
+from evalchef_pipelines.wording import count
 
 _ROWS_SHOWN = 3
 _ROWS_READ = 1_000
+_ROWS_ASSEMBLED = 5_000
 _RESULT_COLUMNS = ("item", "arm", "repeat", "input", "output", "context", "reference", "conversation")
 _MOST_DAYS_AT_FIRST = 28
 _MOST_NAMES_LISTED = 30
@@ -40,7 +52,7 @@ Mapped = dict[str, str | list[str]]
 class Survey:
     section: str
     """`traffic` or `suite`."""
-    source: dict[str, str]
+    source: dict[str, Any]
     columns: Mapped
     start: date | None
     arms: list[str]
@@ -50,6 +62,7 @@ class Survey:
     examples: list[dict[str, Any]]
     """A few rows under our names."""
     notes: list[str]
+    task: str
 
     def shown(self) -> list[list[tuple[str, str, str]]]:
         """For each example: our name, the source's column, and the value."""
@@ -66,7 +79,9 @@ def _plainly(value: Any) -> str:
     return ", ".join(map(_plainly, value)) if isinstance(value, list) else as_text(value) or ""
 
 
-def survey_source(given: str, folder: Path, task: str, *, table: str | None = None, as_suite: bool = False) -> Survey:
+def survey_source(
+    given: str, folder: Path, task: str | None, *, table: str | None = None, as_suite: bool = False
+) -> Survey:
     """`given` is a URL, or a path from the current folder. What is written is relative to the project's `folder`."""
     look = look_at(given, table, folder)
     frame = look.frame
@@ -81,6 +96,23 @@ def survey_source(given: str, folder: Path, task: str, *, table: str | None = No
     columns = propose_columns(frame, as_suite=as_suite, of_classes=task == "classification")
     if look.settings.get("format") in RESULT_FORMATS:  # whose readers leave nothing to guess
         columns = {name: name for name in (*_RESULT_COLUMNS, "latency_ms", "cost_usd") if name in frame.columns}
+    more: dict[str, Any] = {}
+    if "conversation" in columns and (speaker := speaker_column(frame)) and (text := _text_column(frame, columns)):
+        columns = {name: place for name, place in columns.items() if name not in ("input", "output")}
+        columns |= {"messages": text, "speaker": speaker}
+    has_tools = uses_tools([read_row(row) for row in _mapped(frame.head(_ROWS_READ), columns)])
+    is_whole = bool(columns.keys() & {"messages", "conversation"})
+    task = task or ("agent" if has_tools and is_whole else "rag")
+    if task == "agent" or "speaker" in columns:
+        more["unit"] = "conversation"
+    elif "conversation" in columns and "time" in columns:
+        notes.append('Each answer is judged by itself. To judge whole conversations, set unit = "conversation".')
+    if isinstance(arm := columns.get("arm"), str) and len(parts := arm_parts(frame, arm)) > 1:
+        columns["arm"] = parts
+    if feedback := feedback_column(frame):
+        columns["feedback"] = feedback[0]
+        more |= {"feedback_scale": list(feedback[1])} if feedback[1] else {}
+    columns = _without_taken_slices(columns)
     start, evaluated, written = None, frame, dict(columns)
     if "time" in columns:
         name = str(columns["time"])
@@ -108,9 +140,35 @@ def survey_source(given: str, folder: Path, task: str, *, table: str | None = No
         notes.append(f'The baseline is "{compared[0]}" and the candidate "{compared[1]}"{among}: see [[comparisons]].')
     notes += _gaps(frame, columns, task, look.settings.get("format")) + _doubts(frame, columns)
     examples = _examples(frame, columns)
+    notes += _conversations(frame, columns) if "unit" in more else []
     rules = _DRIFTCUT_RULES if look.settings.get("format") == "driftcut" else {}
     checks = {name: kind for name, kind in rules.items() if Columns(frame).find(name)}
-    return Survey("traffic" if start else "suite", look.settings, written, start, compared, checks, examples, notes)
+    if task == "agent" and (expected := expected_calls(frame)):
+        checks[expected] = "tool_calls"
+    settings = look.settings | more
+    return Survey("traffic" if start else "suite", settings, written, start, compared, checks, examples, notes, task)
+
+
+def _text_column(frame: pl.DataFrame, columns: Mapped) -> str | None:
+    named = (name for name in frame.columns if name.casefold() in ("content", "text", "message", "body"))
+    return next(named, None) or str(columns.get("input", "")) or None
+
+
+def _without_taken_slices(columns: Mapped) -> Mapped:
+    taken = {name for role, place in columns.items() if role != "slices" for name in _names(place)}
+    slices = [name for name in columns.get("slices", ()) if name not in taken]
+    return {role: place for role, place in columns.items() if role != "slices"} | ({"slices": slices} if slices else {})
+
+
+def _names(place: str | list[str]) -> list[str]:
+    return [place] if isinstance(place, str) else place
+
+
+def _conversations(frame: pl.DataFrame, columns: Mapped) -> list[str]:
+    rows = [assemble(rows) for rows in group_conversations(_mapped(frame.head(_ROWS_ASSEMBLED), columns))]
+    calls = sum(1 for row in rows for _ in transcript_of(row).of_type(ToolCall))
+    looked_at = count(min(frame.height, _ROWS_ASSEMBLED), "row")
+    return [f"The {looked_at} looked at hold {count(len(rows), 'conversation')}, with {count(calls, 'tool call')}."]
 
 
 def _first_day(look: SourcePreview, name: str, times: pl.Series) -> tuple[date, list[str]]:
@@ -130,14 +188,15 @@ def _first_day(look: SourcePreview, name: str, times: pl.Series) -> tuple[date, 
 
 
 def _arms(frame: pl.DataFrame, columns: Mapped) -> list[str]:
-    place = find_place(str(columns["arm"]), frame.columns) if "arm" in columns else None
-    if place is None:
-        return []
-    if place.path:
-        names = [as_text(place.value(row)) for row in frame.select(place.column).iter_rows(named=True)]
-        frame = pl.DataFrame({place.column: names}, schema={place.column: pl.String})
-    arms = Columns(frame).ids(place.column).drop_nulls().unique(maintain_order=True)
-    return sorted(arms, key=lambda arm: arm.casefold() not in _BASELINES)
+    parts = []
+    for place in filter(None, (find_place(name, frame.columns) for name in _names(columns.get("arm", [])))):
+        cells = frame.select(place.column)
+        if place.path:
+            names = [as_text(place.value(row)) for row in cells.iter_rows(named=True)]
+            cells = pl.DataFrame({place.column: names}, schema={place.column: pl.String})
+        parts.append(Columns(cells).ids(place.column))
+    arms = dict.fromkeys(arm_named_by(named) for named in dict.fromkeys(zip(*parts, strict=True)) if all(named))
+    return sorted(filter(None, arms), key=lambda arm: arm.casefold() not in _BASELINES)
 
 
 def _gaps(frame: pl.DataFrame, columns: Mapped, task: str, tool: str | None) -> list[str]:
@@ -160,7 +219,7 @@ def _gaps(frame: pl.DataFrame, columns: Mapped, task: str, tool: str | None) -> 
 def _doubts(frame: pl.DataFrame, columns: Mapped) -> list[str]:
     rows = [read_row(row) for row in _mapped(frame.head(_ROWS_READ), columns)]
     doubts = describe_flaws((row[FLAWS] for row in rows), thorough=True)
-    if "arm" not in columns or "output" not in columns:
+    if not isinstance(columns.get("arm"), str) or "output" not in columns:
         return doubts
     names = {"case": "item" if "item" in columns else "input", "arm": "arm", "output": "output"}
     whole = _mapped(frame, {role: columns[role] for role in names.values() if role in columns})
@@ -174,7 +233,7 @@ def _doubts(frame: pl.DataFrame, columns: Mapped) -> list[str]:
 
 
 def _mapped(frame: pl.DataFrame, columns: Mapped) -> list[Row]:
-    named = {name: place for name, place in columns.items() if isinstance(place, str)} | {FLAWS: FLAWS}
+    named = {name: place for name, place in columns.items() if isinstance(place, str)} | {FLAWS: FLAWS, TURNS: TURNS}
     places = {name: place for name, path in named.items() if (place := find_place(path, frame.columns))}
     records = frame.select(list({place.column for place in places.values()})).iter_rows(named=True)
     return [{name: place.value(record) for name, place in places.items()} for record in records]
@@ -187,7 +246,9 @@ def _examples(frame: pl.DataFrame, columns: Mapped) -> list[dict[str, Any]]:
     for row in _mapped(head, columns):
         read = read_row(row)
         texts = {name: read[name] for name in ("input", "output") if name in row or "messages" in row}
-        shown.append({name: as_plain(value) for name, value in row.items() if name not in (FLAWS, "messages")} | texts)
+        shown.append(
+            {name: as_plain(value) for name, value in row.items() if name not in (FLAWS, TURNS, "messages")} | texts
+        )
     if slices := columns.get("slices"):
         for example, record in zip(shown, head.to_dicts(), strict=False):
             places = filter(None, (find_place(name, frame.columns) for name in slices))

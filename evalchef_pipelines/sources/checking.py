@@ -7,11 +7,14 @@ from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.sources import AnswerSource, Traffic
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.sources.completion import read_row
+from evalchef_pipelines.sources.conversations import assemble, group_conversations
+from evalchef_pipelines.sources.day_read import Timeless
 from evalchef_pipelines.sources.expectations import expect
 from evalchef_pipelines.sources.expressions import TimeKind
+from evalchef_pipelines.sources.feedback import read_feedback
 from evalchef_pipelines.sources.formats.flaws import FLAWS, describe_flaws
 from evalchef_pipelines.sources.mapping import Row, section_of
-from evalchef_pipelines.sources.reader import Timeless, TrafficReader
+from evalchef_pipelines.sources.reader import TrafficReader
 from evalchef_pipelines.sources.redaction import Redactor, kinds_found
 from evalchef_pipelines.sources.suite import read_suite
 from evalchef_pipelines.sources.traffic import times_usable
@@ -43,7 +46,8 @@ def _check_traffic(project: Project, traffic: Traffic) -> list[str]:
         return [f"[traffic] {relation.label} can be read, and has no rows yet."]
     if not (finding := times_usable(traffic, timeless)).passed:
         raise InputError(finding.detail)
-    mapping = ", ".join(f"{role} = {place}" for role, place in columns.roles.items())
+    places = {**columns.roles, **({"arm": " and ".join(map(str, columns.arm_parts))} if columns.arm_parts else {})}
+    mapping = ", ".join(f"{role} = {place}" for role, place in places.items())
     notes = [f"[traffic] {relation.label} can be read, with {mapping}."]
     if "arm" not in columns.roles:
         notes.append("[traffic] has no arm column, so all rows are one arm. Map arm to compare models or versions.")
@@ -55,7 +59,11 @@ def _check_traffic(project: Project, traffic: Traffic) -> list[str]:
         notes.append(f"[traffic] A day's read scans {scanned}. No query may scan over {data_size(service.max_bytes)}.")
     if timeless.rows:
         notes.append(f"[traffic] {finding.detail}")
-    rows = [read_row(row) for row in reader.mapped(columns, records)]
+    mapped = reader.mapped(columns, records)
+    rows = list(map(assemble, group_conversations(mapped)) if traffic.unit == "conversation" else map(read_row, mapped))
+    notes += [f"[traffic] {remark.detail}" for remark in read_feedback(rows, traffic.feedback_scale)]
+    if traffic.unit == "conversation" and not columns.roles.keys() & {"conversation", "messages"}:
+        notes.append("[traffic] has no conversation column, so each row is a conversation. Map it, if there is one.")
     notes += [f"[traffic] {note}" for note in describe_flaws((row[FLAWS] for row in rows), thorough=True)]
     if traffic.expectations:
         expect(traffic, rows)
@@ -71,7 +79,7 @@ def _check_suite(project: Project) -> list[str]:
     arms = ", ".join(sorted({row["arm"] for row in read.rows}))
     answers = f"the recorded answers of {arms}" if read.answered else "no recorded answers"
     notes = [f"[suite] has {len(read.cases()):,} cases, and {answers}."]
-    notes += [finding.detail for finding in read.look_alike_arms()]
+    notes += [finding.detail for finding in (*read.look_alike_arms(), *read.remarks)]
     notes += [f"[suite] {note}" for note in describe_flaws((row[FLAWS] for row in read.sent), thorough=True)]
     if read.dropped:
         reasons = ", ".join(f"{count:,} as {reason}" for reason, count in sorted(read.dropped.items()))

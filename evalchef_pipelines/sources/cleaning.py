@@ -62,4 +62,5 @@ def _clash(one: Row, other: Row) -> bool:
 
 def _characters(row: Row) -> int:
     texts = [row["input"], row["output"], row["reference"], *(row["context"] or ())]
+    texts = [row["transcript"]] if row.get("is_conversation") else texts
     return sum(len(text) for text in texts if text)

@@ -13,7 +13,9 @@ from evalchef_pipelines.model.transcript_json import transcript_from_json, trans
 from evalchef_pipelines.sources.files.passages import passages_of
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.formats.exchanges import answer_text, read_cells, read_conversation
-from evalchef_pipelines.sources.formats.flaws import FLAWS, NO_ERROR
+from evalchef_pipelines.sources.formats.flaws import FLAWS, NO_ERROR, TURNS
+from evalchef_pipelines.sources.mapping import ONLY_ARM as ONLY_ARM
+from evalchef_pipelines.sources.mapping import UNKNOWN_ARM as UNKNOWN_ARM
 from evalchef_pipelines.sources.mapping import Row
 from evalchef_pipelines.sources.redaction import Redactor
 from evalchef_pipelines.sources.values import (
@@ -25,11 +27,6 @@ from evalchef_pipelines.sources.values import (
     to_json,
 )
 from evalchef_pipelines.store import SAMPLES
-
-ONLY_ARM = "default"
-"""The arm of every row of a source that names none."""
-UNKNOWN_ARM = "unknown"
-"""The arm of a row whose arm is empty."""
 
 
 def text_hash(row: Row) -> str:
@@ -56,7 +53,9 @@ def typed(row: Row, zone: tzinfo = UTC) -> Row:
 def read_row(row: Row, zone: tzinfo = UTC) -> Row:
     """As `typed`, for a source's row, whose cells may hold messages. Its flaws are listed under `FLAWS`."""
     row = typed(row, zone)
-    messages = as_text(row.pop("messages", None))
+    messages, traced = as_text(row.pop("messages", None)), row.pop(TURNS, None)
+    if traced and any(transcript_from_json(traced).of_type(ToolCall)):
+        row["transcript"] = traced
     if messages is not None and row["input"] is None and row["output"] is None:
         exchange, history = read_conversation(messages), None  # no other row answers for its earlier calls
     else:
@@ -103,6 +102,7 @@ def samples_frame(rows: Iterable[Row], origin: str) -> pl.DataFrame:
             "slices": to_json(row["slices"]),
             "fields": to_json(row["fields"]),
             "text_hash": text_hash(row),
+            "arm_parts": to_json(parts) if isinstance(parts := row.get("arm_parts"), dict) else parts,
         }
         for row in rows
     ]

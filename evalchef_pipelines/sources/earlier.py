@@ -33,9 +33,11 @@ class SourceIdentity:
     def of(project: Project, traffic: Traffic) -> "SourceIdentity":
         chosen, columns = traffic.model_dump(include=_PLACE | {"seed", "stratify", "timezone"}), traffic.columns
         keys = columns.model_dump(include={"id", "time", "arm", "item"})
+        unit = [traffic.unit, columns.conversation] * (traffic.unit != "answer")
+        texts = (columns.input or columns.messages, columns.output)
         return SourceIdentity(
-            selection=digest([chosen, keys, project.config.project.timezone]),
-            origin=digest([traffic.model_dump(include=_PLACE), columns.input or columns.messages, columns.output]),
+            selection=digest([chosen, keys, project.config.project.timezone, *unit]),
+            origin=digest([traffic.model_dump(include=_PLACE), *texts, *unit]),
             address=address_version("address", traffic).get("address"),
         )
 

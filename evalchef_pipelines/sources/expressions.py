@@ -63,7 +63,14 @@ def trimmed_at(place: Place, dialect: str) -> exp.Expr:
 
 def name_at(place: Place, dialect: str) -> exp.Expr:
     """As text without the spaces around it, and null when that is empty."""
-    name = call("NULLIF", trimmed_at(place, dialect), text(""))
+    return _as_spelled(call("NULLIF", trimmed_at(place, dialect), text("")), dialect)
+
+
+def text_at(place: Place, dialect: str) -> exp.Expr:
+    return _as_spelled(exp.cast(value_at(place, dialect), "text"), dialect)
+
+
+def _as_spelled(name: exp.Expr, dialect: str) -> exp.Expr:
     # MySQL would otherwise take "Model-A" and "model-a" for one arm.
     return exp.Collate(this=name, expression=exp.var("utf8mb4_bin")) if dialect == "mysql" else name
 
@@ -114,9 +121,10 @@ class TimeColumn:
     dialect: str
     naive_zone: tzinfo
 
-    def within(self, day: date, zone: tzinfo) -> exp.Expr:
+    def within(self, day: date, zone: tzinfo, through: date | None = None) -> exp.Expr:
         """Half-open. The column stands bare in the condition wherever it can, so that indexes and partitions work."""
-        start, end = day_bounds(day, zone)
+        last = through or day
+        start, end = day_bounds(day, zone)[0], day_bounds(last, zone)[1]
         local = [moment.astimezone(self.naive_zone).replace(tzinfo=None) for moment in (start, end)]
         value = value_at(self.place, self.dialect)
         match self.kind:
@@ -125,12 +133,12 @@ class TimeColumn:
             case TimeKind.NAIVE:
                 return _between(value, text(local[0]), text(local[1]))
             case TimeKind.DATE:
-                return value.eq(text(day))
+                return _on(value, day, last)
             case TimeKind.ISO_TEXT:
                 # A date with no clock names the project's day, whatever the zone of the source's times.
                 has_clock = exp.Length(this=self._text()) > exp.Literal.number(len("2026-11-01"))
                 clocked = exp.and_(has_clock, self._clock_within((start, end), local))
-                return exp.and_(self._near(day), exp.or_(self._text().eq(text(day)), clocked))
+                return exp.and_(self._near(day, last), exp.or_(_on(self._text(), day, last), clocked))
             case _:
                 seconds = [int(start.timestamp()), int(end.timestamp())]
                 ranges = [[exp.Literal.number(bound * unit) for bound in seconds] for unit in EPOCH_UNITS]
@@ -146,10 +154,10 @@ class TimeColumn:
             return is_null(value_at(self.place, self.dialect))
         return exp.case().when(usable, "0").else_("1").eq(1)
 
-    def _near(self, day: date) -> exp.Expr:
+    def _near(self, day: date, last: date) -> exp.Expr:
         # SQLite uses no index under a cast.
         value = value_at(self.place, self.dialect) if self.dialect == "sqlite" else self._text()
-        return _between(value, text(day - timedelta(days=2)), text(day + timedelta(days=3)))
+        return _between(value, text(day - timedelta(days=2)), text(last + timedelta(days=3)))
 
     def _clock_within(self, utc: Sequence[datetime], local: Sequence[datetime]) -> exp.Expr:
         clock = exp.Substring(this=self._text(), start=exp.Literal.number(12))
@@ -186,6 +194,11 @@ class TimeColumn:
             fits = exp.RegexpLike(this=self._text(), expression=text(shape))
             return exp.case().when(fits, exp.cast(self._text(), to))
         return exp.TryCast(this=self._text(), to=exp.DataType.build(to))
+
+
+def _on(value: exp.Expr, first: date, last: date) -> exp.Expr:
+    days = [text(first + timedelta(days=offset)) for offset in range((last - first).days + 1)]
+    return value.eq(days[0]) if first == last else value.isin(*days)
 
 
 def _between(value: exp.Expr, low: exp.Expr, high: exp.Expr) -> exp.Expr:

@@ -67,7 +67,7 @@ def parse_columns(frame: pl.DataFrame, source: AnswerSource, columns: ColumnMap)
     for role, place in columns.roles.items():
         if place.path:
             continue
-        if role in ("id", "item", "arm"):
+        if role in ("id", "item", "arm") or (role, source.unit) == ("conversation", "conversation"):
             parsed.setdefault(place.column, strict.ids(place.column))
         elif role in ("latency_ms", "cost_usd"):
             numbers = parsed[place.column] = lenient.numbers(place.column)
@@ -80,6 +80,7 @@ def parse_columns(frame: pl.DataFrame, source: AnswerSource, columns: ColumnMap)
             except InputError:
                 if section_of(source) == "traffic":  # nothing in a suite turns on which of 01/02 is the month
                     raise
+    parsed |= {place.column: strict.ids(place.column) for place in columns.arm_parts if not place.path}
     # A column that also serves as text, or that holds nothing readable, stays as it came.
     texts = {
         columns.roles[role].column for role in ("messages", "input", "output", "reference") if role in columns.roles

@@ -1,7 +1,7 @@
 """Which of the source's columns holds each part of a sample."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +10,22 @@ from evalchef_pipelines.config.sources import AnswerSource, ColumnSettings, Suit
 from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.sources.files import name_key
 from evalchef_pipelines.sources.files.records import embedded_json
-from evalchef_pipelines.sources.formats.flaws import FLAWS
+from evalchef_pipelines.sources.formats.flaws import FLAWS, TURNS
+from evalchef_pipelines.sources.values import as_name
 
 Row = dict[str, Any]
 
 ROLES = tuple(name for name in ColumnSettings.model_fields if name != "slices")
 # A column of one of these names that holds an object is spread into the sample's own.
 BUNDLES = ("slices", "fields")
+ONLY_ARM = "default"
+"""The arm of every row of a source that names none."""
+UNKNOWN_ARM = "unknown"
+"""The arm of a row whose arm is empty, or an empty part of its name."""
+ARM_JOIN = "/"
 
+# Columns of these names are common, and usually mean something else.
+_ONLY_WHEN_NAMED = ("speaker", "feedback")
 _STEP = re.compile(r"\.([^.\[\]]+)|\[(-?\d+)\]|\[\"([^\"]+)\"\]")
 
 
@@ -55,20 +63,35 @@ class ColumnMap:
     """The places that must hold a value in some row, by the setting that names each."""
     also: tuple[str, ...] = ()
     """Other columns to fetch."""
+    arm_parts: tuple[Place, ...] = ()
+    """Where several columns name the arm. The first is also in `roles`."""
+
+    @property
+    def arm_places(self) -> tuple[Place, ...]:
+        return self.arm_parts or tuple(filter(None, [self.roles.get("arm")]))
 
     def columns(self) -> list[str]:
         groups = (self.roles, self.slices, self.fields, self.bundles)
-        return list(dict.fromkeys([*(place.column for group in groups for place in group.values()), *self.also]))
+        places = [*(place for group in groups for place in group.values()), *self.arm_parts]
+        return list(dict.fromkeys([*(place.column for place in places), *self.also]))
 
     def apply(self, record: Row) -> Row:
         """A source's row under our names, with its values as they came."""
         row = {role: place.value(record) for role, place in self.roles.items()}
-        row[FLAWS] = record.get(FLAWS)
+        row[FLAWS], row[TURNS] = record.get(FLAWS), record.get(TURNS)
+        if self.arm_parts:
+            row["arm_parts"] = {str(place): as_name(place.value(record)) for place in self.arm_parts}
+            row["arm"] = arm_named_by(row["arm_parts"].values())
         for kind, places in zip(BUNDLES, (self.slices, self.fields), strict=True):
             bundle = embedded_json(self.bundles[kind].value(record)) if kind in self.bundles else None
             named = {name: place.value(record) for name, place in places.items()}
             row[kind] = {**bundle, **named} if isinstance(bundle, dict) else named
         return row
+
+
+def arm_named_by(parts: Iterable[str | None]) -> str | None:
+    parts = list(parts)
+    return ARM_JOIN.join(part or UNKNOWN_ARM for part in parts) if any(parts) else None
 
 
 def section_of(source: AnswerSource) -> str:
@@ -113,10 +136,25 @@ def map_columns(project: Project, source: AnswerSource, columns: Sequence[str], 
     whole, asked = (
         find_place(name, columns) if name else None for name in (source.columns.messages, source.columns.input)
     )
+    if source.unit == "conversation" and find_place(source.columns.conversation or "conversation", columns) not in (
+        None,
+        whole,
+    ):
+        required = tuple(role for role in required if role != "id")
+    arm_parts: tuple[Place, ...] = ()
     for role in ROLES:
-        if (name := getattr(source.columns, role)) is not None:
+        if isinstance(name := getattr(source.columns, role), tuple):
+            arm_parts = tuple(
+                need(one, f'[{section}.columns] arm has "{one}"', find_place(one, columns)) for one in name
+            )
+            roles[role] = arm_parts[0]
+        elif name is not None:
             roles[role] = need(name, f'[{section}.columns] {role} = "{name}"', find_place(name, columns))
-        elif (role == "messages" and role not in required) or (role == "error" and not _means_failure(source, roles)):
+        elif (
+            role in _ONLY_WHEN_NAMED
+            or (role == "messages" and role not in required)
+            or (role == "error" and not _means_failure(source, roles))
+        ):
             continue
         elif (place := find_place(role, columns)) and place != whole and (place != asked or role != "conversation"):
             roles[role] = need(role, f'[{section}.columns] {role} = "{place}"', place) if role in required else place
@@ -126,7 +164,8 @@ def map_columns(project: Project, source: AnswerSource, columns: Sequence[str], 
                 f'as in {role} = "your_column". {suggest(role, columns, "Its columns")}'
             )
 
-    demanded.pop(f'[{section}.columns] error = "{source.columns.error}"', None)  # the app may never have failed
+    for role in ("error", "feedback"):  # the app may never have failed, nor a user have spoken
+        demanded.pop(f'[{section}.columns] {role} = "{getattr(source.columns, role)}"', None)
     bundles = {kind: place for kind in BUNDLES if (place := find_place(kind, columns))}
 
     def locate(name: str) -> Place | None:
@@ -149,14 +188,17 @@ def map_columns(project: Project, source: AnswerSource, columns: Sequence[str], 
             need(name, f'[[checks]] reads the column "{name}"', None)
     if isinstance(source, Suite):
         groups = ({role: place for role, place in roles.items() if role != "error"}, slices, fields, bundles)
-        taken = {place.column for group in groups for place in group.values() if not place.path} | {FLAWS}
+        taken = {place.column for group in groups for place in group.values() if not place.path} | {FLAWS, TURNS}
         fields = {**{column: Place(column) for column in columns if column not in taken}, **fields}
-    return ColumnMap(roles, slices, fields, bundles, stratum, demanded, (FLAWS,) * (FLAWS in columns))
+    ours = tuple(name for name in (FLAWS, TURNS) if name in columns)
+    return ColumnMap(roles, slices, fields, bundles, stratum, demanded, ours, arm_parts)
 
 
 def _means_failure(source: AnswerSource, roles: Mapping[str, Place]) -> bool:
     """A column that is only called `error` does, unless it has another use, or there are no answers beside it."""
-    others = [*source.fields, *source.columns.slices, *(getattr(source.columns, role) or "" for role in ROLES)]
+    named = (getattr(source.columns, role) or () for role in ROLES)
+    others = [*source.fields, *source.columns.slices]
+    others += [name for names in named for name in ([names] if isinstance(names, str) else names)]
     return bool(roles.keys() & {"output", "messages"}) and "error" not in map(name_key, others)
 
 

@@ -15,7 +15,7 @@ from evalchef_pipelines.sources.files.cells import cell_text
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.formats.exchanges import answer_text, reply_in
 from evalchef_pipelines.sources.formats.fields import as_object
-from evalchef_pipelines.sources.formats.flaws import FLAWS, NO_ERROR
+from evalchef_pipelines.sources.formats.flaws import FLAWS, NO_ERROR, TURNS
 from evalchef_pipelines.sources.formats.messages import plain_chat, request_in
 
 _SAMPLE_ROWS = 2_000
@@ -229,7 +229,9 @@ def propose_columns(
     """
     table = Columns(frame.sample(min(frame.height, _SAMPLE_ROWS), seed=0), strict=False)
     table = _with_inner_columns(table)
-    free = [column for name in table.names if name != FLAWS and len((column := _column(table, name)).values)]
+    free = [
+        column for name in table.names if name not in (FLAWS, TURNS) and len((column := _column(table, name)).values)
+    ]
     chosen: dict[str, _Column] = {}
 
     def choose(role: str, column: _Column | None) -> None:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import reduce
+from typing import Self
 
 from sqlglot import exp
 
-from evalchef_pipelines.sources.completion import ONLY_ARM, UNKNOWN_ARM
 from evalchef_pipelines.sources.expressions import call, column, digest_of, is_null, name_at, text, trimmed_at
-from evalchef_pipelines.sources.mapping import ColumnMap, Place
+from evalchef_pipelines.sources.mapping import ARM_JOIN, ONLY_ARM, UNKNOWN_ARM, ColumnMap, Place
 from evalchef_pipelines.sources.partitions import INGESTION_TIME, Partition
 from evalchef_pipelines.sources.relation import Relation
 from evalchef_pipelines.sources.thresholds import EVERYTHING, HASH_DIGITS, Candidate, SamplingGroup, hash_of
@@ -28,7 +29,7 @@ class DayQuery:
     by_item: bool
     """Whether an item's rows are sampled together."""
 
-    def located(self, day: date) -> "DayQuery":
+    def located(self, day: date) -> Self:
         """Confined to the partitions that hold the day's rows.
 
         Where they are by another column than the time, a row can be in any later one. A query that scans only those two
@@ -98,7 +99,7 @@ class DayQuery:
     def _is_partitioned_by_time(self) -> bool:
         return self.relation.partition is not None and Place(self.relation.partition.name) == self.columns.roles["time"]
 
-    def _scanning(self, partitions: exp.Expr | None) -> "DayQuery":
+    def _scanning(self, partitions: exp.Expr | None) -> Self:
         return replace(self, relation=replace(self.relation, scanned=partitions))
 
     def _partitions(self, partition: Partition, among: exp.Expr) -> exp.Select:
@@ -107,7 +108,7 @@ class DayQuery:
 
     def _under_limits(self, limits: Mapping[SamplingGroup, int]) -> exp.Expr:
         # As a CASE, so that only the few rows under the limit have their id trimmed and looked at again.
-        wanted: exp.Expr = is_null(exp.case().when(_under(max(limits.values())), column("ec_id"))).not_()
+        wanted: exp.Expr = is_null(exp.case().when(under(max(limits.values())), column("ec_id"))).not_()
         if len(set(limits.values())) == 1:
             return wanted
         chosen = _under_own_limit(limits)
@@ -127,20 +128,22 @@ class DayQuery:
         return exp.and_(has_id, column("ec_hash").isin(*map(text, sorted(chosen)))) if chosen else exp.false()
 
     def _day(self, keys: tuple[str, ...], content: Sequence[str] = ()) -> exp.Subquery:
-        roles = self.columns.roles
-        identity = name_at(roles["id"], self.relation.dialect)
-        unit = self._name_or(roles["item"] if self.by_item else None, trimmed_at(roles["id"], self.relation.dialect))
-        hashed = exp.MD5(this=exp.DPipe(this=text(f"{self.seed}:"), expression=unit))
-        prefix = exp.Substring(this=hashed, start=exp.Literal.number(1), length=exp.Literal.number(HASH_DIGITS))
+        roles, dialect = self.columns.roles, self.relation.dialect
+        unit = self._name_or(roles["item"] if self.by_item else None, trimmed_at(roles["id"], dialect))
         values = {
-            "ec_arm": self._name_or(roles.get("arm"), text(UNKNOWN_ARM if "arm" in roles else ONLY_ARM)),
+            "ec_arm": arm_of([name_at(place, dialect) for place in self.columns.arm_places]),
             "ec_stratum": self._name_or(self.columns.stratum, text("")),
-            "ec_id": identity,
-            "ec_hash": prefix if self.relation.connection.has_md5 else unit,
+            "ec_id": name_at(roles["id"], dialect),
+            "ec_hash": self._hash(unit),
         }
         selected = [exp.alias_(values[key], key, quoted=True) for key in keys]
         selected += map(column, dict.fromkeys(content))
         return self.relation.select(*selected).where(self.window.copy(), copy=False).subquery("ec_day", copy=False)
+
+    def _hash(self, unit: exp.Expr) -> exp.Expr:
+        hashed = exp.MD5(this=exp.DPipe(this=text(f"{self.seed}:"), expression=unit))
+        prefix = exp.Substring(this=hashed, start=exp.Literal.number(1), length=exp.Literal.number(HASH_DIGITS))
+        return prefix if self.relation.connection.has_md5 else unit
 
     def _name_or(self, place: Place | None, otherwise: exp.Expr) -> exp.Expr:
         if place is None:
@@ -148,7 +151,17 @@ class DayQuery:
         return call("COALESCE", name_at(place, self.relation.dialect), otherwise)
 
 
-def _under(limit: int) -> exp.Expr:
+def arm_of(parts: Sequence[exp.Expr]) -> exp.Expr:
+    """As `mapping.arm_named_by`."""
+    named = [call("COALESCE", part, text(UNKNOWN_ARM)) for part in parts]
+    if len(named) < 2:
+        return named[0] if named else text(ONLY_ARM)
+    pieces = [piece for name in named for piece in (text(ARM_JOIN), name)][1:]
+    whole = reduce(lambda left, right: exp.DPipe(this=left, expression=right), pieces)
+    return exp.case().when(is_null(call("COALESCE", *parts)), text(UNKNOWN_ARM)).else_(whole)
+
+
+def under(limit: int) -> exp.Expr:
     if limit >= EVERYTHING:
         return exp.true()
     return column("ec_hash") < text(f"{limit:0{HASH_DIGITS}x}")
@@ -162,5 +175,5 @@ def _under_own_limit(limits: Mapping[SamplingGroup, int]) -> exp.Expr:
     choice = exp.case()
     for (arm, limit), values in strata.items():
         member = exp.and_(column("ec_arm").eq(text(arm)), column("ec_stratum").isin(*values))
-        choice = choice.when(member, _under(limit), copy=False)
+        choice = choice.when(member, under(limit), copy=False)
     return choice

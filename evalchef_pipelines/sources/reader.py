@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import replace
+from datetime import date, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -18,6 +18,9 @@ from evalchef_pipelines.sources import checksums
 from evalchef_pipelines.sources.amounts import with_amounts
 from evalchef_pipelines.sources.checksums import Checksums
 from evalchef_pipelines.sources.completion import read_row
+from evalchef_pipelines.sources.conversation_query import SIZE, ConversationQuery, query_of_day
+from evalchef_pipelines.sources.conversations import MOST_ROWS, assemble, too_large
+from evalchef_pipelines.sources.day_read import DayRead, Timeless
 from evalchef_pipelines.sources.expressions import (
     BIGQUERY_TIME_KINDS,
     TimeColumn,
@@ -36,43 +39,13 @@ from evalchef_pipelines.sources.query import DayQuery
 from evalchef_pipelines.sources.relation import Relation, find_files, label_of, open_relation
 from evalchef_pipelines.sources.schedule import day_bounds
 from evalchef_pipelines.sources.spend_logs import decode_spend_logs, map_spend_logs
-from evalchef_pipelines.sources.thresholds import Draw, Fetch, SamplingGroup, draw
-from evalchef_pipelines.sources.values import is_bare_date, is_sql_time
+from evalchef_pipelines.sources.thresholds import Candidate, Draw, Fetch, SamplingGroup, draw
+from evalchef_pipelines.sources.values import as_name, is_bare_date, is_sql_time, to_json
 
 MOST_ARMS = 100
 MOST_GROUPS = 2_000
 _TIME_EXAMPLES = 100
 _COMMON_ITEM_SHARE, _COMMON_ITEM_ROWS = 0.01, 10
-
-
-@dataclass(frozen=True)
-class Timeless:
-    """The rows that fall in no day."""
-
-    rows: int = 0
-    of: int = 0
-
-
-@dataclass(frozen=True)
-class DayRead:
-    rows: list[Row]
-    """Typed and weighted, but not yet cleaned or redacted."""
-    counts: dict[SamplingGroup, int]
-    """The source's rows that have an id."""
-    without_id: Counter[str]
-    """By arm."""
-    timeless: Timeless
-    thresholds: dict[str, int]
-    by_item: bool | None = None
-    """None while the day has had no rows to tell by."""
-    filtered_out: bool = False
-    """The day has rows, and `where` leaves out them all."""
-    not_traffic: int = 0
-    """The day's traces that the tool's own judges and experiments made."""
-    checksums: Checksums = field(default_factory=dict)
-    """Empty where there is no cheaper way to find a change than to read again."""
-    were_a_day_early: bool = False
-    """The times are dates as text, which release 0.1.0 took for midnights, and here stored under the day before."""
 
 
 class TrafficReader:
@@ -102,6 +75,12 @@ class TrafficReader:
             query = replace(query, by_item=bool(by_item))
             unfiltered = replace(query.relation, condition=None)
             filtered_out = not counts and bool(self._traffic.where) and _has_a_row(unfiltered, query.window)
+            if isinstance(query, ConversationQuery):
+                drawn = self._draw(counts, lambda limits: query.fetch(limits, [SIZE], ()), fixed, grow=grow)
+                rows, others = self._conversations(query, drawn, time, day), self._not_traffic_on(day)
+                return DayRead(
+                    rows, counts, without_id, timeless, drawn.thresholds, by_item, filtered_out, others, files
+                )
             digested = [] if files or self._traffic.is_service else columns.columns()
             drawn = self._draw(
                 counts, lambda limits: query.fetch(limits, columns.columns(), digested), fixed, grow=grow
@@ -113,10 +92,7 @@ class TrafficReader:
         sums = files or (checksums.of_draw(drawn, counts, without_id.total(), columns, watched) if digested else {})
         rows = [
             # The engine's own text for the id and the arm is what was hashed and counted.
-            read_row(
-                {**row, "id": candidate.id, "arm": candidate.group.arm, "weight": weight, "repeat": 0},
-                self._project.zone if is_bare_date(row["time"]) else time.naive_zone,
-            )
+            self._sample([{**row, "arm": candidate.group.arm}], time) | _drawn_as(candidate, weight)
             for row, (candidate, weight) in zip(self.mapped(columns, records), drawn.rows, strict=True)
         ]
         others = self._not_traffic_on(day)
@@ -124,6 +100,15 @@ class TrafficReader:
         is_early = day_bounds(day, time.naive_zone) < day_bounds(day, self._project.zone)
         early = are_dates and is_early and time.kind is TimeKind.ISO_TEXT
         return DayRead(rows, counts, without_id, timeless, drawn.thresholds, by_item, filtered_out, others, sums, early)
+
+    def active_on(self, day: date, limit: int) -> set[str]:
+        """The conversations that have a row on `day`, wherever they began, and a hash under `limit`."""
+        with self.open(day) as (relation, columns):
+            time = self.time_column(relation, columns, day)
+            query = time and self._day_query(relation, columns, time, day)
+            if not isinstance(query, ConversationQuery):
+                return set()
+            return {name.strip() for name in replace(query, so_far=query.window).names_under(limit)}
 
     def is_unchanged(self, day: date, fixed: Mapping[str, int], by_item: bool | None, last: Checksums) -> bool:
         """Whether a read would find what the one that gave `last` did. It fetches no text, and scans only the day."""
@@ -213,8 +198,25 @@ class TrafficReader:
                 raise never_held(setting, relation.label)
 
     def _day_query(self, relation: Relation, columns: ColumnMap, time: TimeColumn, day: date) -> DayQuery:
-        window = time.within(day, self._project.zone)
-        return DayQuery(relation, columns, window, self._traffic.seed, by_item="item" in columns.roles).located(day)
+        return query_of_day(self._traffic, relation, columns, time, day, self._project.zone).located(day)
+
+    def _sample(self, rows: list[Row], time: TimeColumn) -> Row:
+        """From an answer's one row, or a conversation's."""
+        zone = self._project.zone if is_bare_date(rows[0]["time"]) else time.naive_zone
+        return assemble(rows, zone) if self._traffic.unit == "conversation" else read_row(rows[0], zone)
+
+    def _conversations(self, query: ConversationQuery, drawn: Draw, time: TimeColumn, day: date) -> list[Row]:
+        chosen = {candidate.id: (candidate, weight) for candidate, weight in drawn.rows}
+        found = {name: too_large(one.group.arm) for name, (one, _) in chosen.items() if one.record[SIZE] > MOST_ROWS}
+        fetched = dict(query.rows_of(sorted(chosen.keys() - found.keys())))
+        records = [record for rows in fetched.values() for record in rows or ()]
+        self.refuse_empty_columns(query.relation, query.columns, records, day)
+        mapped = iter(self.mapped(query.columns, records))
+        for name, rows in fetched.items():
+            found[name] = (
+                self._sample([next(mapped) for _ in rows], time) if rows else too_large(chosen[name][0].group.arm)
+            )
+        return [row | _drawn_as(*chosen[name]) | {"conversation": as_name(name)} for name, row in found.items()]
 
     def _draw(
         self, counts: Mapping[SamplingGroup, int], fetch: Fetch, fixed: Mapping[str, int], *, grow: bool = False
@@ -231,8 +233,9 @@ class TrafficReader:
     def _count(self, query: DayQuery, day: date) -> tuple[dict[SamplingGroup, int], Counter[str]]:
         found = list(query.relation.rows(query.counts(MOST_GROUPS + 1)))
         if len({row[0] for row in found}) > MOST_ARMS:
+            arm = to_json(self._traffic.columns.arm or "arm")
             raise InputError(
-                f'evalchef.toml: [traffic.columns] arm = "{query.columns.roles["arm"]}" has over {MOST_ARMS} values '
+                f"evalchef.toml: [traffic.columns] arm = {arm} has over {MOST_ARMS} values "
                 f"on {day}, which is the limit. Name the column that holds the model or the app's version."
             )
         if len(found) > MOST_GROUPS:
@@ -265,8 +268,9 @@ class TrafficReader:
         return self._loaded
 
     def _from_service(self, day: date) -> pl.DataFrame:
-        bounds = day_bounds(day, self._project.zone)
-        return self._only_traffic(read_langfuse_api(*self._traffic.service_access(), *bounds))
+        reach = timedelta(days=self._traffic.conversation_days * (self._traffic.unit == "conversation"))
+        start, end = day_bounds(day - reach, self._project.zone)[0], day_bounds(day + reach, self._project.zone)[1]
+        return self._only_traffic(read_langfuse_api(*self._traffic.service_access(), start, end))
 
     def _is_queried_in_place(self) -> bool:
         """Parquet files are, unless their times are text such as 11/13/2026, by which SQL cannot select a day."""
@@ -287,6 +291,10 @@ class TrafficReader:
         if self._not_traffic.is_empty():
             return 0
         return int(self._not_traffic["time"].is_between(*day_bounds(day, self._project.zone), closed="left").sum())
+
+
+def _drawn_as(candidate: Candidate, weight: float) -> Row:
+    return {"id": as_name(candidate.id), "weight": weight, "repeat": 0}
 
 
 def _holds_a_value(relation: Relation, place: Place, day: date) -> bool:

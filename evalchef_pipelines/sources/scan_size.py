@@ -7,8 +7,7 @@ from sqlglot import exp
 
 from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.sources import Source
-from evalchef_pipelines.sources.expressions import is_null, value_at
-from evalchef_pipelines.sources.query import DayQuery
+from evalchef_pipelines.sources.conversation_query import query_of_day
 from evalchef_pipelines.sources.reader import TrafficReader
 from evalchef_pipelines.sources.relation import Relation, open_relation
 
@@ -22,9 +21,7 @@ def traffic_bytes(project: Project, days: Sequence[date]) -> int:
     with reader.open(days[0]) as (relation, columns):
         time = reader.declared_time(relation, columns)
         for day in days:
-            # No partition is by a time that is text, so there any condition on it scans the same.
-            window = time.within(day, project.zone) if time else is_null(value_at(columns.roles["time"], "bigquery"))
-            query = DayQuery(relation, columns, window, traffic.seed, by_item="item" in columns.roles)
+            query = query_of_day(traffic, relation, columns, time, day, project.zone)
             total += sum(_bytes_of(relation, one) for one in query.foreseen(day))
     return total
 

@@ -47,7 +47,9 @@ def days_to_sample(store: Store) -> list[date]:
         if traffic_part(day) in failed or was_read_early(store, entries[day]):
             return True
         read_at = datetime.fromisoformat(entries[day].summary["read_at"])
-        return read_at < lookback_end(project, traffic, day) and now - read_at >= rest
+        if read_at >= lookback_end(project, traffic, day):  # and so unsettled only if a conversation was still open
+            return not entries[day].summary["settled"] and now - read_at >= timedelta(minutes=traffic.idle_minutes)
+        return now - read_at >= rest
 
     days = (start + timedelta(days=offset) for offset in range((store.today() - start).days))
     return [day for day in days if is_due(day)]

@@ -13,7 +13,9 @@ from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.sources.amounts import with_amounts
 from evalchef_pipelines.sources.cleaning import clean, is_structural, text_readable
 from evalchef_pipelines.sources.completion import read_row, samples_frame
+from evalchef_pipelines.sources.conversations import assemble, group_conversations
 from evalchef_pipelines.sources.expectations import expect
+from evalchef_pipelines.sources.feedback import read_feedback
 from evalchef_pipelines.sources.files import name_key
 from evalchef_pipelines.sources.formats.flaws import LEFT_OUT
 from evalchef_pipelines.sources.loading import parse_columns, read_query
@@ -40,6 +42,7 @@ class SuiteRead:
     dropped: Counter[str]
     answered: bool
     ids_usable: ExpectationResult
+    remarks: list[ExpectationResult]
 
     def cases(self) -> list[Row]:
         first: dict[str, Row] = {}
@@ -76,7 +79,7 @@ def sample_suite(store: Store) -> SampleReport:
         volume = ExpectationResult(
             "volume", True, False, f"The suite has {len(cases):,} cases and {len(frame):,} answers."
         )
-        findings = (read.ids_usable, volume, *read.look_alike_arms(), *text_readable(read.sent))
+        findings = (read.ids_usable, volume, *read.look_alike_arms(), *text_readable(read.sent), *read.remarks)
         report = SampleReport(RECORDED_SUITE, arms, dict(sorted(read.dropped.items())), findings)
         summary = {
             "read_at": store.now().isoformat(),
@@ -114,17 +117,23 @@ def read_suite(project: Project) -> SuiteRead:
         if all(place.value(record) is None for record in records):
             raise never_held(setting, label)
     zone = ZoneInfo(suite.timezone)
-    sent = [read_row(row, zone) for row in with_amounts(list(map(columns.apply, records)), columns, label)]
-    _identify(sent, columns)
+    mapped = with_amounts(list(map(columns.apply, records)), columns, label)
+    if suite.unit == "conversation":
+        sent = [assemble(rows, zone) for rows in group_conversations(mapped)]
+    else:
+        sent = [read_row(row, zone) for row in mapped]
+    remarks = read_feedback(sent, suite.feedback_scale)
+    _identify(sent, columns, suite.unit)
     kept, dropped = clean(sent)
     rows = list(map(Redactor(project, suite).row, kept))
     answered = any(row["output"] is not None for row in rows)
-    return SuiteRead(suite, sent, rows, dropped, answered, _ids_usable(suite, len(sent), dropped, len(rows)))
+    return SuiteRead(suite, sent, rows, dropped, answered, _ids_usable(suite, len(sent), dropped, len(rows)), remarks)
 
 
-def _identify(rows: list[Row], columns: ColumnMap) -> None:
+def _identify(rows: list[Row], columns: ColumnMap, unit: str) -> None:
     """Gives each row its item as its id, and numbers the repeats of an arm and item from 0."""
-    role = next((role for role in ("item", "id") if role in columns.roles), None)
+    names = ("item", "conversation", "id") if unit == "conversation" else ("item", "id")
+    role = next((role for role in names if role in columns.roles), None)
     labels: dict[tuple[str, str], set[str]] = defaultdict(set)
     for row in rows:
         # With no column for it, a case is known by what it asks, so that reordering the file changes nothing.

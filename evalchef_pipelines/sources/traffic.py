@@ -12,13 +12,17 @@ from evalchef_pipelines.config.sources import Traffic
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.sources.cleaning import clean, is_structural, text_readable
 from evalchef_pipelines.sources.completion import UNKNOWN_ARM, samples_frame
+from evalchef_pipelines.sources.conversations import TOO_LARGE
+from evalchef_pipelines.sources.day_read import DayRead, Timeless
 from evalchef_pipelines.sources.earlier import StoredDays
 from evalchef_pipelines.sources.expectations import expect
+from evalchef_pipelines.sources.feedback import read_feedback
 from evalchef_pipelines.sources.formats import TRACE_FORMATS
-from evalchef_pipelines.sources.formats.flaws import FLAWS, reason_to_leave_out
+from evalchef_pipelines.sources.formats.flaws import FLAWS, SPANS_ARMS, reason_to_leave_out
 from evalchef_pipelines.sources.mapping import Row
 from evalchef_pipelines.sources.misread import READER_VERSION, is_by_older_reader, is_misread
-from evalchef_pipelines.sources.reader import DayRead, Timeless, TrafficReader
+from evalchef_pipelines.sources.open_conversations import resumed_days, without_open
+from evalchef_pipelines.sources.reader import TrafficReader
 from evalchef_pipelines.sources.reads import note_read
 from evalchef_pipelines.sources.redaction import Redactor
 from evalchef_pipelines.sources.report import ExpectationResult, SampleReport, last_report
@@ -62,7 +66,12 @@ class _Sampler:
 
     def sample(self, day: date) -> SampleReport:
         with self._store.locks.hold(f"sample/{traffic_part(day)}"):
-            return self._unchanged(day) or self._sample(day)
+            if unchanged := self._unchanged(day):
+                return unchanged
+            report = self._sample(day)
+        for earlier in resumed_days(self._store, self._traffic, self._reader, day, self._redactor.identifier):
+            self.sample(earlier)
+        return report
 
     def _unchanged(self, day: date) -> SampleReport | None:
         """The last read's report, if this one would find the same. A day's last read, and one asked for, are whole."""
@@ -97,6 +106,9 @@ class _Sampler:
         quotas = [traffic.per_day, traffic.min_per_slice]
         grow = any(now > then for now, then in zip(quotas, before.get("quotas", quotas), strict=True))
         read = self._reader.read(day, before.get("thresholds", {}), grow=grow, by_item=before.get("by_item"))
+        was_deleted = not read.counts and not read.filtered_out
+        read = without_open(read, traffic, read_at)
+        remarks = read_feedback(read.rows, traffic.feedback_scale)
 
         rows, dropped = self._usable(day, read)
         if read.were_a_day_early:
@@ -109,7 +121,6 @@ class _Sampler:
         for group, count in read.counts.items():
             source_rows[group.arm] += count
         # What a source has since deleted cannot be drawn again, so it is kept even under new settings.
-        was_deleted = not read.counts and not read.filtered_out
         reader = READER_VERSION
         if entry is not None and (before or was_deleted) and store.tables.blobs.exists(entry.path):
             stored = self._days.rows_of(entry)
@@ -126,13 +137,14 @@ class _Sampler:
         findings = (
             self._ids_usable(read, dropped),
             times_usable(traffic, read.timeless),
-            self._volume(day, source_rows.total() + read.without_id.total()),
+            self._volume(day, source_rows.total() + read.without_id.total() + read.still_open),
             self._sample_size(read),
             *text_readable(read.rows),
+            *remarks,
         )
         summary = {
             "read_at": read_at.isoformat(),
-            "settled": read_at >= lookback_end(store.project, traffic, day),
+            "settled": read_at >= lookback_end(store.project, traffic, day) and not read.still_open,
             "reader": reader,
             **self._days.notes,
             "quotas": quotas,
@@ -167,8 +179,14 @@ class _Sampler:
         is_left_out = pl.col("id").is_in(ids.implode())
         if was_misread:
             return stored.filter(~is_left_out)
-        is_waiting = pl.col("output").is_null() & ~pl.col("id").is_in(fresh["id"].implode())
+        # A conversation that has gone on to another arm, or past the limits, is no longer what was stored of it.
+        has_no_answer = pl.col("output").is_null() | pl.col("id").is_in(self._outgrown(read).implode())
+        is_waiting = has_no_answer & ~pl.col("id").is_in(fresh["id"].implode())
         return stored.filter(~(is_left_out & is_waiting))
+
+    def _outgrown(self, read: DayRead) -> pl.Series:
+        names = (row["id"] for row in read.rows if not {SPANS_ARMS, TOO_LARGE}.isdisjoint(row[FLAWS]))
+        return pl.Series(map(self._redactor.identifier, names), dtype=pl.String)
 
     def _usable(self, day: date, read: DayRead) -> tuple[list[Row], Counter[str]]:
         """Cleaned and redacted."""
@@ -179,7 +197,7 @@ class _Sampler:
         dropped.update(
             id_of_another_day=len(kept) - len(rows), no_id=read.without_id.total(), no_time=read.timeless.rows
         )
-        dropped.update(not_traffic=read.not_traffic)
+        dropped.update(not_traffic=read.not_traffic, still_open=read.still_open)
         return rows, +dropped
 
     def _keys_of_nearby_days(self, day: date) -> set[tuple[Any, ...]]:

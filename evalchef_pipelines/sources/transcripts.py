@@ -7,6 +7,7 @@ from typing import Any
 from evalchef_pipelines.model.rendering import spoken_text
 from evalchef_pipelines.model.transcript import Transcript
 from evalchef_pipelines.model.transcript_json import transcript_from_json, transcript_to_json
+from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.formats.exchanges import transcript_in
 
 
@@ -30,3 +31,11 @@ def conversation_columns(transcript: Transcript) -> dict[str, Any]:
         "transcript": transcript_to_json(transcript),
         "is_conversation": True,
     }
+
+
+def user_turns(text: str) -> list[str]:
+    """Of a case: one text, a JSON list of texts, or a JSON list of messages."""
+    listed = embedded_json(text)
+    if isinstance(listed, list) and listed and all(isinstance(turn, str) for turn in listed):
+        return listed
+    return [spoken_text(turn) for turn in transcript_in(text, None).turns if turn.role == "user"] or [text]

@@ -26,7 +26,8 @@ def count_unusable(rows: Iterable[Row], redactor: Redactor, **undrawn: Mapping[s
         if reason not in _HARMLESS and OTHER_CALL not in (row.get(FLAWS) or ()):
             slices = redactor.row({"slices": row["slices"]})["slices"]
             for place in (None, *(place for place in slices.items() if place[1])):
-                found[_key(row["arm"], place)][reason] += row.get("weight") or 1.0
+                for arm in row.get("arms") or [row["arm"]]:
+                    found[_key(arm, place)][reason] += row.get("weight") or 1.0
     for reason, arms in undrawn.items():
         for arm in filter(arms.get, arms):
             found[arm][reason] += arms[arm]

@@ -16,7 +16,16 @@ from evalchef_pipelines.sources.redaction import redaction_rules
 from evalchef_pipelines.sources.relation import find_files
 from evalchef_pipelines.store import RECORDED_SUITE, SAMPLES, Entry, RecordKind, Store
 
-_NOT_ABOUT_ROWS = {"url", "public_key", "secret_key", "lookback_days", "human_score", "human_threshold", "moved_from"}
+_NOT_ABOUT_ROWS = {
+    "url",
+    "public_key",
+    "secret_key",
+    "lookback_days",
+    "human_score",
+    "human_threshold",
+    "moved_from",
+    "idle_minutes",
+}
 _ABOUT_ACCESS = re.compile("user|uid|pass|pwd|token|secret|key|cred|auth|ssl|timeout|bytes_billed", re.IGNORECASE)
 
 

@@ -8,13 +8,14 @@ import pytest
 
 from evalchef_pipelines.model.rendering import context_of, input_text, output_text
 from evalchef_pipelines.model.transcript import Attachment, Reasoning, Text, ToolCall, ToolResult, Transcript, Turn
+from evalchef_pipelines.model.transcript_json import transcript_to_json
 from evalchef_pipelines.replay.arms.replies import answer_of, read_messages
 from evalchef_pipelines.sources.completion import read_row, samples_frame
 from evalchef_pipelines.sources.formats.langfuse import langfuse_steps
 from evalchef_pipelines.sources.formats.langsmith import langsmith_steps
 from evalchef_pipelines.sources.formats.litellm_logs import litellm_steps
 from evalchef_pipelines.sources.formats.otel import otel_steps
-from evalchef_pipelines.sources.formats.traces import samples_of, transcripts_of
+from evalchef_pipelines.sources.formats.traces import samples_of
 
 WORDS = ["beans", "größe", "🌱", '"quoted"', "a\nb", "{", "[1]", "role", "5", "<b>", "\\", "user:"]
 PNG = "iVBORw0KGgo" + "A" * 200
@@ -233,13 +234,17 @@ PROVIDERS = [openai_chat, openai_responses, anthropic, gemini, bedrock, langchai
 SEEDS = range(20)
 
 
+def is_stored_as(steps, said):
+    return samples_of(steps)["_turns"].to_list() == [transcript_to_json(said)]
+
+
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_a_conversation_reads_back_whole_from_every_kind_of_log(provider):
     for seed in SEEDS:
         said = conversation(seed)
         for name, log in LOGS.items():
             steps = list(log(*provider(said.turns)))
-            assert transcripts_of(steps) == {"ab": said}, (seed, name)
+            assert is_stored_as(steps, said), (seed, name)
         [row] = samples_of(steps).to_dicts()
         assert (row["output"], row["context"], row["_flaws"]) == (output_text(said), context_of(said), [])
         assert PNG not in row["input"]
@@ -251,7 +256,7 @@ def test_a_conversation_reads_back_from_flattened_attributes():
         request, response = openai_chat(said.turns)
         attributes = flattened("gen_ai.prompt", request["messages"])
         attributes |= flattened("gen_ai.completion", [response["choices"][0]["message"]])
-        assert transcripts_of(span(**attributes, **{"gen_ai.request.model": "m"})) == {"ab": said}, seed
+        assert is_stored_as(span(**attributes, **{"gen_ai.request.model": "m"}), said), seed
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -18,15 +18,16 @@ from tests.docs.reference import sections
 from tests.support.suites import RUBRIC
 
 SOURCE = "url table query path where"
-ANSWERS = f"{SOURCE} format unit fields timezone redact redact_with max_unusable"
+ANSWERS = f"{SOURCE} format unit feedback_scale fields timezone redact redact_with max_unusable"
 COLUMNS = (
-    "id time arm input output messages context reference conversation item repeat latency_ms cost_usd error slices"
+    "id time arm input output messages context reference conversation item repeat latency_ms cost_usd error slices "
+    "speaker feedback"
 )
 TIER = "model max_output_tokens temperature params"
 COUNT = {
     "project": "start timezone",
     "traffic": f"{ANSWERS} per_day seed stratify min_per_slice unanswered min_rows human_score human_threshold "
-    "idle_minutes",
+    "conversation_days",
     "traffic.columns": COLUMNS,
     "traffic.expectations": "type column arguments blocking",
     "suite": ANSWERS,
@@ -69,7 +70,7 @@ CANNOT_MATTER = {
     },
     "It sets the price, pace or reach of later work. What that work brings changes the rows, labels or pin.": {
         "budget": "daily_usd monthly_usd run_usd",
-        "traffic": "lookback_days",
+        "traffic": "lookback_days idle_minutes",
         "judge": "concurrency batch max_tries",
         "models": "input_usd_per_million output_usd_per_million cache_read_usd_per_million cache_write_usd_per_million "
         "base_model batch_price_factor batch_queue_tokens extra_reasoning_tokens context_tokens track_versions "
@@ -102,6 +103,8 @@ VALUES = {
     "first_tier": "tier.json",
     "rules": ("own:same",),
     "scale": (0, 5),
+    "feedback_scale": (0, 5),
+    "unit": "conversation",
     "swap_day": date(2026, 3, 3),
     **dict.fromkeys(("api_base", "http"), "http://127.0.0.1:9/other"),
     **dict.fromkeys(("path", "rubric", "prompt", "schema_file"), "other.md"),

@@ -14,14 +14,15 @@ from evalchef_pipelines.wording import shorten
 @app.command(rich_help_panel=Panel.START)
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to build it.")] = Path("evalchef-demo"),
+    agent: Annotated[bool, typer.Option("--agent", help="A tool-using agent, whose new prompt makes it loop.")] = False,
 ) -> None:
     """Build a sample project and run the whole pipeline on it, with no key and no network.
 
     Example: `evalchef demo`
     """
-    from evalchef_pipelines.demo.tour import run_demo
+    from evalchef_pipelines.demo.tour import run_agent_demo, run_demo
 
-    shown = run_demo(folder, note)
+    shown = (run_agent_demo if agent else run_demo)(folder, note)
     emit(shown.to_dict(), shown.lines())
 
 
@@ -29,7 +30,10 @@ def demo(
 def init(
     project: OpenProject,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: this folder.")] = None,
-    task: Annotated[str, typer.Option(help="rag, summary, extraction, classification or retrieval.")] = "rag",
+    task: Annotated[
+        str | None,
+        typer.Option(help="rag, agent, summary, extraction, classification or retrieval. Default: rag or agent."),
+    ] = None,
     source: Annotated[
         str | None, typer.Option("--from", metavar="SOURCE", help="Your data: a file, a pattern or a database URL.")
     ] = None,
@@ -60,7 +64,7 @@ def init(
             lines += ["", *columns((f"Row {number}", "Your column", "Value"), cells)]
         lines += ["", *survey.notes, ""] if survey.notes else [""]
     steps = ["" if root == Path.cwd() else f"in {root}, "]
-    steps += ["edit rubrics/quality.md, then `evalchef rubric approve`, "] * ("rubrics/quality.md" in written)
+    steps += ["edit rubrics/quality.md, then `evalchef rubric approve`, "] * new.is_judged
     lines.append(f"Next: {''.join(steps)}`evalchef doctor`, then `evalchef run`.")
     emit({"project": root, "files": written, **(vars(survey) if survey else {})}, lines)
 

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 from evalchef_pipelines.config.sources import AnswerSource
 from evalchef_pipelines.errors import UnavailableError
@@ -23,15 +24,16 @@ from evalchef_pipelines.llm import (
     WorkResult,
     estimate,
 )
+from evalchef_pipelines.llm.faults import Fault
 from evalchef_pipelines.replay.arms.definition import arm_named, check_placeholders, code_of, definition_of, prompt_of
 from evalchef_pipelines.replay.arms.endpoint import HttpApp
+from evalchef_pipelines.replay.arms.plays import Play, foreseen_steps, logged, scripted
 from evalchef_pipelines.replay.arms.processes import CommandApp, PythonApp
 from evalchef_pipelines.replay.arms.replies import (
     APP_ERROR,
     TIMEOUT,
     ArmInput,
     ArmReply,
-    as_cached,
     model_answer,
     read_messages,
 )
@@ -39,10 +41,12 @@ from evalchef_pipelines.replay.arms.templates import fill_text, messages_of, nam
 from evalchef_pipelines.replay.arms.tracking import FileTracker, note_headers
 from evalchef_pipelines.sources.reads import noting_failure
 from evalchef_pipelines.sources.redaction import Redactor, redaction_rules
+from evalchef_pipelines.sources.transcripts import user_turns
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.used_files import used_files
 
 _PURPOSE = "replay"
+_PLAYS_A_WORKER = 8
 _FAILURES_BEFORE_A_PROBE = 10
 
 
@@ -70,6 +74,7 @@ class ArmClient:
             self._app = PythonApp(project, arm, FileTracker(store, arm, self._code))
         self._redactor = Redactor(project, source)
         self._rules = redaction_rules(project, source) if source.redact or source.redact_with else None
+        self._is_of_conversations = source.unit == "conversation"
         self._latencies: dict[int, float | None] = {}
 
     @property
@@ -87,10 +92,38 @@ class ArmClient:
 
     def estimate(self, cases: Iterable[ArmInput]) -> Estimate:
         request = self._chat if self._arm.model else self._work
-        return estimate(self._store, (request(number, case) for number, case in enumerate(cases)))
+        steps = (step for case in cases for step in (foreseen_steps(case) if self._is_stepwise(case) else [case]))
+        return estimate(self._store, (request(number, step) for number, step in enumerate(steps)))
 
     def ask(self, cases: Sequence[ArmInput], keep: Callable[[int, ArmReply], None]) -> None:
         """Hands `keep` each answer with its case's position. A case that meets a cap or an outage gets none."""
+        if not any(map(self._is_stepwise, cases)):
+            self._ask(cases, keep)
+            return
+        # A few at a time, so that a short budget buys whole conversations and not the start of each.
+        size = _PLAYS_A_WORKER * self._arm.concurrency
+        for start in range(0, len(cases), size):
+            chosen = enumerate(cases[start : start + size], start)
+            self._play({number: logged(case) if case.transcript else scripted(case) for number, case in chosen}, keep)
+
+    def _is_stepwise(self, case: ArmInput) -> bool:
+        """Where the arm keeps no state, each step is a call of its own, cached and reserved by itself."""
+        return self._is_of_conversations and not case.turn and bool(case.transcript or self._arm.model)
+
+    def _play(self, plays: Mapping[int, Play], keep: Callable[[int, ArmReply], None]) -> None:
+        replies: Mapping[int, Any] = dict.fromkeys(plays)
+        while replies:
+            steps = {}
+            for number, reply in replies.items():
+                try:
+                    steps[number] = plays[number].send(reply)
+                except StopIteration as end:
+                    keep(number, end.value)
+            answered: dict[int, ArmReply] = {}
+            self._ask(list(steps.values()), answered.__setitem__)
+            replies = {number: answered[place] for place, number in enumerate(steps) if place in answered}
+
+    def _ask(self, cases: Sequence[ArmInput], keep: Callable[[int, ArmReply], None]) -> None:
         todo = dict(enumerate(cases))
         while todo:
             failed: dict[int, Failed] = {}
@@ -126,8 +159,9 @@ class ArmClient:
     def _is_up(self, fault: str) -> bool:
         """False when a cap keeps us from finding out."""
         state = "gave no answer to any input"
-        if self.answered_before:
-            probe = replace(self._work(-1, self.answered_before), salt=uuid.uuid4().hex, tries=self._arm.retries + 1)
+        if known := self.answered_before:
+            case = next(foreseen_steps(known), known) if self._is_stepwise(known) else known
+            probe = replace(self._work(-1, case), salt=uuid.uuid4().hex, tries=self._arm.retries + 1)
             [outcome] = self._gateway.work([probe], concurrency=1)
             if not isinstance(outcome, Failed):
                 return isinstance(outcome, Answered)
@@ -170,7 +204,8 @@ class ArmClient:
             )["output"]
             return ArmReply(output, None, outcome.original_usd, outcome.latency_ms)
         latency_ms = self._latencies.pop(outcome.request.tag, None)
-        return read_messages(ArmReply(**json.loads(outcome.text), latency_ms=None if outcome.cached else latency_ms))
+        reply = ArmReply(**json.loads(outcome.text), latency_ms=None if outcome.cached else latency_ms)
+        return read_messages(reply, None if case.turn else case.input)
 
     def _chat(self, number: int, case: ArmInput) -> ChatRequest:
         arm, text = self._arm, fill_text(self._prompt, values_of(case))
@@ -192,13 +227,36 @@ class ArmClient:
         )
 
     def _work(self, number: int, case: ArmInput) -> PaidWork:
+        turns = len(user_turns(case.input)) if self._is_of_conversations and not case.turn else None
+
         def call() -> WorkResult:
-            answer = self._app.call(case)
+            answer = self._converse(case) if turns else self._app.call(case)
             self._latencies[number] = answer.latency_ms
             # Before the cache, which stores text too.
-            clean = self._redactor.row({"input": case.input, "output": answer.output, "context": answer.context})
-            return WorkResult(as_cached(clean["output"], clean["context"], answer.cost_usd), answer.cost_usd)
+            clean = self._redactor.row({"input": case.input, **vars(answer)})
+            cached = {name: clean[name] for name in ("output", "context", "cost_usd", "transcript")}
+            return WorkResult(json.dumps(cached), answer.cost_usd)
 
-        identity = [self.definition, self._rules, self._app.seen(case)]
-        reserved = self._arm.max_cost_usd or 0.0
+        identity = [
+            self.definition,
+            self._rules,
+            self._app.seen(case),
+            *([case.input, "conversation"] if turns else []),
+        ]
+        reserved = (self._arm.max_cost_usd or 0.0) * (turns or 1)
         return PaidWork(self.name, identity, call, reserved, salt=str(case.repeat), purpose=_PURPOSE, tag=number)
+
+    def _converse(self, case: ArmInput) -> ArmReply:
+        """All of a script, or none of it: the arm's state cannot be brought back from the cache."""
+        play = scripted(case, uuid.uuid4().hex)
+        first = step = next(play)
+        with self._app.session() as ask:
+            try:
+                while True:
+                    step = play.send(read_messages(ask(step)))
+            except Fault as fault:
+                fault.billed |= step is not first  # a refused call is free, but the turns before it were not
+                raise
+            except StopIteration as end:
+                whole: ArmReply = end.value
+        return whole

@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +27,8 @@ from evalchef_pipelines.replay.arms.replies import (
 from evalchef_pipelines.replay.arms.templates import fill_json, values_of
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.mapping import Place, find_place
+
+CONVERSATION_HEADER = "x-evalchef-conversation"
 
 _OUTAGES = (408, 502, 503, 504, 529)
 _QUOTED = 200
@@ -54,7 +58,7 @@ class HttpApp:
     def call(self, case: ArmInput) -> ArmReply:
         started = time.monotonic()
         try:
-            response, text = self._post(json.dumps(self.seen(case), default=str), started)
+            response, text = self._post(json.dumps(self.seen(case), default=str), case, started)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Fault(
                 FaultKind.UNREACHABLE, f"it cannot be reached. Check http, and that it is up. {error}"
@@ -68,15 +72,20 @@ class HttpApp:
             raise _refusal(response, text[:_QUOTED])
         return replace(self._read(text), latency_ms=latency_ms)
 
+    @contextmanager
+    def session(self) -> Iterator[Callable[[ArmInput], ArmReply]]:
+        yield self.call
+
     def close(self) -> None:
         if self._client:
             self._client.close()
         self._client = None
 
-    def _post(self, body: str, started: float) -> tuple[httpx.Response, str]:
+    def _post(self, body: str, case: ArmInput, started: float) -> tuple[httpx.Response, str]:
         assert self._client
         received = bytearray()
-        with self._client.stream("POST", self._arm.http or "", content=body) as response:
+        headers = {CONVERSATION_HEADER: case.turn.conversation} if case.turn and case.turn.conversation else {}
+        with self._client.stream("POST", self._arm.http or "", content=body, headers=headers) as response:
             for chunk in response.iter_bytes():
                 received += chunk
                 if len(received) > MOST_ANSWER_BYTES:

@@ -5,9 +5,10 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,11 +73,16 @@ class CommandApp(_LocalApp):
     def seen(self, case: ArmInput) -> Any:
         return case.input
 
+    @contextmanager
+    def session(self) -> Iterator[Callable[[ArmInput], ArmReply]]:
+        yield self.call
+
     def call(self, case: ArmInput) -> ArmReply:
         assert self._arm.command
         started = time.monotonic()
         try:
-            child = self._start(self._arm.command, EVALCHEF_REPEAT=str(case.repeat))
+            name = case.turn.conversation if case.turn else None
+            child = self._start(self._arm.command, EVALCHEF_REPEAT=str(case.repeat), EVALCHEF_CONVERSATION=name or "")
         except OSError as error:
             raise InputError(
                 f"The command {self._arm.command[0]} cannot be started: {error.strerror}. Check its path, that it is "
@@ -101,13 +107,30 @@ class PythonApp(_LocalApp):
         super().__init__(project, arm)
         self._tracker = tracker
         self._idle: list[Process] = []
+        self._tells_apart = False
 
     def seen(self, case: ArmInput) -> Any:
         return [case.input, case.context]
 
     def call(self, case: ArmInput) -> ArmReply:
+        with self.session(alone=False) as ask:
+            return ask(case)
+
+    @contextmanager
+    def session(self, *, alone: bool = True) -> Iterator[Callable[[ArmInput], ArmReply]]:
+        """One process for all of a conversation. It serves no other, unless the function can tell them apart."""
         child = self._take()
-        line = json.dumps({"input": case.input, "context": list(case.context or ()), "repeat": case.repeat})
+        try:
+            yield partial(self._ask, child)
+        finally:
+            if child in self._running and (self._tells_apart or not alone):
+                self._idle.append(child)
+            elif child in self._running:
+                self._end(child)
+
+    def _ask(self, child: Process, case: ArmInput) -> ArmReply:
+        given = {"input": case.input, "context": list(case.context or ()), "repeat": case.repeat}
+        line = json.dumps(given | (case.turn._asdict() if case.turn else {}))
         started = time.monotonic()
         try:
             reply = self._reply(child, f"{line}\n", self._arm.timeout_seconds)
@@ -115,7 +138,6 @@ class PythonApp(_LocalApp):
             self._end(child)
             raise
         latency_ms = (time.monotonic() - started) * 1000
-        self._idle.append(child)
         if "error" in reply:
             raise failure(reply["error"])
         return replace(answer_of(reply["value"]), latency_ms=latency_ms)
@@ -137,7 +159,11 @@ class PythonApp(_LocalApp):
         search_path = [str(self._project.root), *filter(None, sys.path)]
         child = self._start([sys.executable, "-P", "-B", str(worker), target, str(source), *search_path])
         try:
-            fault = self._reply(child, "", _SECONDS_TO_IMPORT).get("error")
+            loaded = self._reply(child, "", _SECONDS_TO_IMPORT)
+            fault, self._tells_apart = (
+                loaded.get("error"),
+                not {"conversation", "messages"}.isdisjoint(loaded.get("takes", ())),
+            )
         except Exception as error:
             fault = str(error)
         if fault:

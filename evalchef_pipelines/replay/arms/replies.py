@@ -1,6 +1,5 @@
 """What an arm is asked, what it gives back, and whose fault it is when it gives nothing."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +9,12 @@ from evalchef_pipelines.judging.verdict import TOO_LARGE, storable
 from evalchef_pipelines.llm import WorkFailed
 from evalchef_pipelines.llm.faults import Fault, FaultKind
 from evalchef_pipelines.llm.money import MOST_USD_A_CALL
-from evalchef_pipelines.model.rendering import context_of, output_text
+from evalchef_pipelines.model.rendering import chat_messages, context_of, output_text
 from evalchef_pipelines.model.transcript import ToolCall, Transcript, Turn
+from evalchef_pipelines.model.transcript_json import transcript_to_json
 from evalchef_pipelines.sources.files.passages import passages_of
 from evalchef_pipelines.sources.files.records import embedded_json
-from evalchef_pipelines.sources.formats.exchanges import answer_text, reply_in
+from evalchef_pipelines.sources.formats.exchanges import answer_text, reply_in, transcript_in
 from evalchef_pipelines.sources.formats.flaws import unknown_parts
 from evalchef_pipelines.sources.formats.messages import response_in
 from evalchef_pipelines.sources.formats.parts import split_thought, tool_call
@@ -23,7 +23,7 @@ from evalchef_pipelines.sources.values import as_amount, as_text
 MOST_ANSWER_BYTES = 5_000_000
 TIMEOUT, APP_ERROR = "timeout", "app_error"
 
-_ENVELOPE = frozenset({"output", "context", "cost_usd"})
+_ENVELOPE = frozenset({"output", "context", "cost_usd", "transcript"})
 _LONGEST_REASON = 300
 # An app that calls a provider passes its errors on, as the last line of a traceback.
 _RATE_LIMITED = re.compile(r"rate.?limit|too many requests|\b(?:http|status|code|error)\W{1,3}429\b", re.IGNORECASE)
@@ -34,6 +34,13 @@ _OUTAGE = re.compile(
 )
 
 
+class ArmTurn(NamedTuple):
+    messages: list[dict[str, Any]]
+    """The conversation so far."""
+    conversation: str | None = None
+    """The same for each turn of one play, so that an app can keep its own state. None where it is to keep none."""
+
+
 class ArmInput(NamedTuple):
     """All that an arm may see. The reference is no part of it."""
 
@@ -42,6 +49,10 @@ class ArmInput(NamedTuple):
     slices: str | None = None
     fields: str | None = None
     repeat: int = 0
+    transcript: str | None = None
+    """A logged conversation, to be replayed on its own history."""
+    turn: "ArmTurn | None" = None
+    """Set where `input` is one step of a conversation."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +63,14 @@ class ArmReply:
     latency_ms: float | None = None
     """None for an answer from the cache."""
     error: str | None = None
+    transcript: str | None = None
+    """All that was said, as a sample stores it. None for a plain answer."""
 
 
 def answer_of(value: Any) -> ArmReply:
     """From what a function returned: text, an object with `output`, or any other value, which is the answer as JSON."""
+    if isinstance(value, dict) and value.get("transcript") and _ENVELOPE.issuperset(value):
+        value = {**value, "output": _with_last_word(value["transcript"], value.get("output"))}
     # OpenAI's and Bedrock's responses have an `output` too.
     if not (isinstance(value, dict) and "output" in value) or (
         _ENVELOPE & value.keys() == {"output"} and response_in(value)
@@ -66,6 +81,13 @@ def answer_of(value: Any) -> ArmReply:
     return ArmReply(storable(as_text(value["output"]) or ""), context, _cost(value.get("cost_usd")))
 
 
+def _with_last_word(messages: Any, output: Any) -> Any:
+    if not (said := response_in(messages)):
+        raise WorkFailed(APP_ERROR, 'its "transcript" is no list of messages')
+    is_said = not output or output_text(said) == as_text(output)
+    return messages if is_said else [*chat_messages(said), {"role": "assistant", "content": as_text(output)}]
+
+
 def _cost(reported: Any) -> float | None:
     usd = as_amount(reported)
     return usd if usd is not None and usd <= MOST_USD_A_CALL else None
@@ -74,28 +96,26 @@ def _cost(reported: Any) -> float | None:
 def answer_in(text: str) -> ArmReply:
     """From what a command printed. JSON with other keys than ours is the app's own answer, and stays as it is."""
     value = embedded_json(text)
-    is_ours = isinstance(value, dict) and "output" in value and _ENVELOPE.issuperset(value)
+    is_ours = isinstance(value, dict) and value.keys() & {"output", "transcript"} and _ENVELOPE.issuperset(value)
     return answer_of(value if is_ours else text)
 
 
-def read_messages(reply: ArmReply) -> ArmReply:
+def read_messages(reply: ArmReply, asked: str | None = None) -> ArmReply:
     """Where the output is a provider's response or has reasoning in it: its answer, with tool results as context."""
     transcript = reply_in(reply.output)
     # An answer that is only a part of an unknown type stays as its JSON, so as not to fail as empty.
-    if not transcript or "unrecognised" in unknown_parts(Transcript(), transcript):
+    if reply.transcript or not transcript or "unrecognised" in unknown_parts(Transcript(), transcript):
         return reply
     context = list(dict.fromkeys([*(reply.context or ()), *context_of(transcript)])) or reply.context
-    return replace(reply, output=answer_text(reply.output, transcript) or "", context=context)
+    whole = transcript_in(asked, reply.output)
+    stored = transcript_to_json(whole) if any(whole.of_type(ToolCall)) else None
+    return replace(reply, output=answer_text(reply.output, transcript) or "", context=context, transcript=stored)
 
 
 def model_answer(text: str, tool_calls: Sequence[Any] = ()) -> str:
     """Calls are written without their ids, which differ each time, so that answers can be compared."""
     calls = (ToolCall(call.name, call.arguments) for call in map(tool_call, tool_calls))
     return storable(output_text(Transcript((Turn("assistant", (*split_thought(text), *calls)),))) or "")
-
-
-def as_cached(output: str | None, context: Sequence[str] | None, cost_usd: float | None) -> str:
-    return json.dumps({"output": output, "context": context, "cost_usd": cost_usd})
 
 
 def failure(said: str) -> Exception:

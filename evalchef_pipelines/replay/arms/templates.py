@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evalchef_pipelines.replay.arms.replies import ArmInput
+from evalchef_pipelines.replay.arms.replies import ArmInput, ArmTurn
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.values import as_text
 
-BUILT_IN = ("input", "messages", "context")
+BUILT_IN = ("input", "messages", "context", "conversation")
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
@@ -32,7 +32,8 @@ def messages_of(text: str) -> list[dict[str, Any]]:
 
 def values_of(case: ArmInput) -> dict[str, Any]:
     columns = json.loads(case.fields or "{}") | json.loads(case.slices or "{}")
-    return {**columns, "input": case.input, "messages": messages_of(case.input), "context": list(case.context or ())}
+    turn = case.turn or ArmTurn(messages_of(case.input), columns.get("conversation"))
+    return {**columns, "input": case.input, "context": list(case.context or ()), **turn._asdict()}
 
 
 def fill_text(template: str, values: dict[str, Any]) -> str:

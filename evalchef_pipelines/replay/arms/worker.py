@@ -49,7 +49,7 @@ def serve(target: str, path: str, *search_path: str) -> None:
     except Exception as error:
         print(json.dumps({"error": describe(error)}), file=replies)
         return
-    print(json.dumps({"opened": opened.take()}), file=replies)
+    print(json.dumps({"opened": opened.take(), "takes": wanted}), file=replies)
 
     loop = None
     for line in requests:

@@ -10,6 +10,9 @@ from evalchef_pipelines.model.transcript import Text, ToolCall, Transcript, Unkn
 
 FLAWS = "_flaws"
 """The column in which a reader lists a row's flaws."""
+TURNS = "_turns"
+"""The column in which a reader of traces gives a row's whole transcript."""
+SPANS_ARMS = "spans_arms"
 
 NO_ERROR = (
     *("", '""', "-", "{}", "[]", "none", "null", "nil", "undefined", "nan", "n/a", "na", "<na>", r"\n"),
@@ -28,6 +31,8 @@ LEFT_OUT = {
     "unlogged": "the call succeeded, but the logger kept no output. Turn on its capture of outputs",
     "unrecognised": "the answer is only a part of an unknown type",
     "failed_call": "the call failed, so there is no answer",
+    SPANS_ARMS: "more than one arm answered in them. If that is by design, name the app's version as arm",
+    "too_large": "they are conversations over the limit of size",
 }
 _REMARKS = {
     "dropped_attributes": "come from spans that dropped attributes, so text may be missing. "

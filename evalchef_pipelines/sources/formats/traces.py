@@ -10,13 +10,15 @@ from typing import Any
 
 import polars as pl
 
+from evalchef_pipelines.model.joining import joined
 from evalchef_pipelines.model.rendering import context_of, input_text, output_text, spoken_text, system_text
-from evalchef_pipelines.model.transcript import Text, Transcript, Turn
+from evalchef_pipelines.model.transcript import Text, ToolCall, ToolResult, Transcript, Turn
+from evalchef_pipelines.model.transcript_json import transcript_to_json
 from evalchef_pipelines.sources.files.passages import passages_of
 from evalchef_pipelines.sources.files.records import embedded_json
 from evalchef_pipelines.sources.formats.exchanges import text_flaws
 from evalchef_pipelines.sources.formats.fields import Fields
-from evalchef_pipelines.sources.formats.flaws import FLAWS, flaw_of, is_cut_json
+from evalchef_pipelines.sources.formats.flaws import FLAWS, TURNS, flaw_of, is_cut_json
 from evalchef_pipelines.sources.formats.messages import asked_in, is_json, replied_in, turns_in
 from evalchef_pipelines.sources.formats.parts import result_text
 
@@ -34,6 +36,7 @@ SCHEMA = pl.Schema(
         "system_prompt": pl.String(),
         "error": pl.String(),
         FLAWS: pl.List(pl.String),
+        TURNS: pl.String(),
     }
 )
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -112,12 +115,6 @@ def samples_of(steps: Iterable[Step]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema={**SCHEMA, **slices}).sort("time", "id")
 
 
-def transcripts_of(steps: Iterable[Step]) -> dict[str, Transcript]:
-    """For each trace, all that its last model call was sent, and that call's reply."""
-    writers = (_Trace(trace).writer for trace in _traces(steps))
-    return {writer.trace: writer.asked + writer.reply for writer in writers if writer}
-
-
 def _traces(steps: Iterable[Step]) -> Iterable[dict[str, Step]]:
     traces: dict[str, dict[str, Step]] = {}
     for step in steps:
@@ -186,7 +183,21 @@ def _sample(by_id: dict[str, Step], served: Mapping[str | None, str]) -> dict[st
         "cost_usd": trace.cost,
         "system_prompt": system_text(writer.asked if writer else asked),
         FLAWS: list(dict.fromkeys([*flaws, *text_flaws(asked, reply, traced=True)])),
+        TURNS: transcript_to_json(_transcript(trace, asked, reply)),
     }
+
+
+def _transcript(trace: _Trace, asked: Transcript, reply: Transcript) -> Transcript:
+    """Of the model calls. `asked` and `reply` are the whole trace's, for when those logged no text."""
+    calls = [call for call in trace.calls if call.has_text]
+    whole = joined([call.asked + call.reply for call in calls] or [asked + reply])
+    if not calls or not whole:
+        return whole
+    # No later request shows what came of the last calls, as when one hands the user to a person.
+    tools = [step for step in trace.steps[trace.steps.index(calls[-1]) :] if step.kind == StepKind.TOOL]
+    pending = zip(whole.turns[-1].of_type(ToolCall), tools, strict=False)
+    results = (ToolResult("\n".join(step.passages), call.id, step.failed) for call, step in pending)
+    return whole + Transcript(tuple(Turn("tool", (result,)) for result in results))
 
 
 def _with_asides(trace: dict[str, Step], depths: Mapping[str, int]) -> dict[str, Step]:

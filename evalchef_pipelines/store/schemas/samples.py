@@ -33,6 +33,8 @@ SAMPLES = Table(
         "history_turns": Column(
             pl.Int32(), "For an answer, the turns that its request brought along, if they hold earlier tool calls."
         ),
+        "arm_parts": Column(pl.String(), "Where several columns name the arm, a JSON object: column to value."),
+        "feedback": Column(pl.Float64(), "What the user said, from 0 to 1. It is no label.", at_least=0, at_most=1),
     },
     key=SAMPLE_KEY,
 )
