@@ -47,7 +47,7 @@ def pass_k_section(arms: Sequence[ArmReliability], changes: Sequence[PassK] = ()
     columns = [{one.k: _pass_k_cell(one, wording.percent) for one in arm.pass_k} for arm in arms]
     columns += [{one.k: _pass_k_cell(one, wording.change) for one in changes}] * bool(changes)
     rows = tuple(
-        (f"pass^{k}", *(column.get(k, Cell(wording.UNKNOWN)) for column in columns))
+        (Cell(f"pass^{k}"), *(column.get(k, Cell(wording.UNKNOWN)) for column in columns))
         for k in range(1, max(len(arm.pass_k) for arm in arms) + 1)
     )
     header = ("Runs that must all pass", *(arm.arm for arm in arms), *["Change, points"] * bool(changes))

@@ -16,9 +16,14 @@ def joined(calls: Iterable[Transcript]) -> Transcript:
     replies: set[str] = set()
     last_asked: Sequence[Turn] = ()
     last_reply: Turn | None = None
+    last: tuple[Turn, ...] = ()
+    turns: list[Turn] = []
     for call in calls:
-        said += _new_instructions(call, instructions)
-        turns = [plain for turn in call.turns if turn.role != "system" and (plain := _plain(turn)).parts]
+        # Most calls begin with the whole of the one before, and that part need not be looked at again.
+        seen = len(last) if call.turns[: len(last)] == last else 0
+        said += _new_instructions(call.turns[seen:], instructions)
+        new = (plain for turn in call.turns[seen:] if turn.role != "system" and (plain := _plain(turn)).parts)
+        turns, last = [*(turns if seen else ()), *new], call.turns
         reply = turns[-1] if turns and turns[-1].role == "assistant" else None
         asked = turns[:-1] if reply else turns
         known = _continued(asked, last_asked, last_reply) or _recalled(asked, last_asked, last_reply, replies)
@@ -28,10 +33,10 @@ def joined(calls: Iterable[Transcript]) -> Transcript:
     return Transcript(tuple(said))
 
 
-def _new_instructions(call: Transcript, known: set[str]) -> list[Turn]:
+def _new_instructions(call: Iterable[Turn], known: set[str]) -> list[Turn]:
     """A system prompt that has changed, as one with the time in it does, adds only its new lines."""
     turns = []
-    for turn in (turn for turn in call.turns if turn.role == "system"):
+    for turn in (turn for turn in call if turn.role == "system"):
         lines = spoken_text(turn).split("\n")
         if new := "\n".join(line for line in lines if line not in known).strip():
             turns.append(Turn("system", (Text(new),)) if known else turn)
@@ -41,8 +46,8 @@ def _new_instructions(call: Transcript, known: set[str]) -> list[Turn]:
 
 def _plain(turn: Turn) -> Turn:
     """As it comes back in a later request."""
-    parts = (part for part in turn.parts if not isinstance(part, Reasoning) and part != Text(""))
-    return Turn(turn.role, tuple(parts))
+    parts = [part for part in turn.parts if not isinstance(part, Reasoning) and (type(part) is not Text or part.text)]
+    return turn if len(parts) == len(turn.parts) else Turn(turn.role, tuple(parts))
 
 
 def _continued(asked: Sequence[Turn], last_asked: Sequence[Turn], last_reply: Turn | None) -> int:

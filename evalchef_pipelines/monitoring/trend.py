@@ -17,6 +17,7 @@ _SUBJECTS = {
     "pass_rate": "Pass rate, as scored",
     "criterion": "Pass rate on {criterion}, as scored",
     "grade": "Mean grade on {criterion}, from {scale.low} to {scale.high}",
+    "feedback": "Users' own feedback, as a share of the best",
 }
 
 

@@ -1,10 +1,10 @@
 """The queries that sample a day's conversations: those of `DayQuery`, with a conversation for a row."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, timedelta, tzinfo
-from typing import Self
+from typing import Any, Self
 
 from sqlglot import exp
 
@@ -14,6 +14,7 @@ from evalchef_pipelines.sources.expressions import TimeColumn, call, column, is_
 from evalchef_pipelines.sources.mapping import ColumnMap, Row
 from evalchef_pipelines.sources.query import KEYS, DayQuery, arm_of, under
 from evalchef_pipelines.sources.relation import Relation
+from evalchef_pipelines.sources.thresholds import Candidate, Fetch, SamplingGroup
 
 SIZE = "ec_size"
 """The only content that can be fetched with the keys: a conversation's rows on its first day."""
@@ -40,7 +41,41 @@ class ConversationQuery(DayQuery):
     def foreseen(self, day: date) -> list[exp.Select]:
         query = self.located(day)
         heads = exp.select(*map(column, KEYS)).from_(query._day(KEYS), copy=False)
-        return [query.counts(1), *[query.commonest_items()] * self.by_item, heads, query._rows_named([""])]
+        return [
+            query.counts(1),
+            *[query.commonest_items()] * self.by_item,
+            heads,
+            query._rows_named([""], self.columns.columns()),
+        ]
+
+    def survey(self, each: int) -> tuple[list[Sequence[Any]], Fetch] | None:
+        """The rows of `counts`, and a `fetch`, from one scan in place of two. None where that cannot be had.
+
+        It brings the `each` lowest hashes of every group, which nearly always reach as far as a draw asks.
+        """
+        if self.by_item or self.columns.stratum or not self.relation.connection.has_md5:
+            return None
+        in_order = exp.Order(expressions=[column("ec_hash")])
+        rank = exp.Window(this=exp.RowNumber(), partition_by=[column("ec_arm")], order=in_order)
+        total = exp.Window(this=exp.Count(this=exp.Star()), partition_by=[column("ec_arm")])
+        names = (*KEYS, SIZE, "ec_total")
+        windows = (exp.alias_(total, "ec_total", quoted=True), exp.alias_(rank, "ec_rank", quoted=True))
+        ranked = exp.select(*map(column, names[:-1]), *windows).from_(self._day(KEYS, [SIZE]), copy=False)
+        lowest = exp.select(*map(column, names)).from_(ranked.subquery("ec_ranked", copy=False), copy=False)
+        found: dict[SamplingGroup, list[Candidate]] = defaultdict(list)
+        totals = {}
+        for arm, stratum, name, hashed, size, count in self.relation.rows(lowest.where(column("ec_rank") <= each)):
+            group = SamplingGroup(arm, stratum)
+            found[group].append(Candidate(group, name, int(hashed, 16), {SIZE: size}))
+            totals[group] = count
+
+        def fetch(limits: Mapping[SamplingGroup, int]) -> list[Candidate]:
+            cut = (group for group in limits if len(found[group]) < totals[group])
+            if any(max(one.hash for one in found[group]) < limits[group] for group in cut):
+                return self.fetch(limits, [SIZE], ())
+            return [one for group, limit in limits.items() for one in found[group] if one.hash < limit]
+
+        return [(*group, count, count) for group, count in totals.items()], fetch
 
     def names_under(self, limit: int) -> list[str]:
         """Every name where items are hashed, or the engine has no MD5."""
@@ -48,13 +83,20 @@ class ConversationQuery(DayQuery):
         is_narrowed = self.relation.connection.has_md5 and not self.by_item
         return [row[0] for row in self.relation.rows(names.where(under(limit)) if is_narrowed else names)]
 
-    def rows_of(self, names: Sequence[str]) -> Iterator[tuple[str, list[Row] | None]]:
+    def rows_of(self, names: Sequence[str]) -> dict[str, list[Row] | None]:
         """Each conversation with its rows, or None if they are over the limits."""
-        wanted = self.columns.columns()
+        by_name = replace(
+            self.columns, roles={role: place for role, place in self.columns.roles.items() if role != "id"}
+        )
+        # Engines find values of one column far faster, and few rows lack a conversation.
+        found = dict(replace(self, columns=by_name)._rows_of(names, self.columns.columns()))
+        return found | dict(self._rows_of([name for name in names if name not in found], self.columns.columns()))
+
+    def _rows_of(self, names: Sequence[str], wanted: Sequence[str]) -> Iterator[tuple[str, list[Row] | None]]:
         for start in range(0, len(names), _NAMES_A_QUERY):
             found: dict[str, list[Row] | None] = {}
             sizes: Counter[str] = Counter()
-            for name, *cells in self.relation.rows(self._rows_named(names[start : start + _NAMES_A_QUERY])):
+            for name, *cells in self.relation.rows(self._rows_named(names[start : start + _NAMES_A_QUERY], wanted)):
                 if (rows := found.setdefault(name, [])) is not None:
                     rows.append(dict(zip(wanted, cells, strict=True)))
                     sizes[name] += sum(len(str(cell)) for cell in cells)
@@ -62,16 +104,16 @@ class ConversationQuery(DayQuery):
                         found[name] = None
             yield from found.items()
 
-    def _rows_named(self, names: Sequence[str]) -> exp.Select:
-        cells = [exp.alias_(self._name(), "ec_id", quoted=True), *map(column, self.columns.columns())]
+    def _rows_named(self, names: Sequence[str], wanted: Sequence[str]) -> exp.Select:
+        cells = [exp.alias_(self._name(), "ec_id", quoted=True), *map(column, wanted)]
         return self.relation.select(*cells).where(self.onward.copy(), self._name().isin(*map(text, names)), copy=False)
 
     def _name(self) -> exp.Expr:
         """A row that names no conversation is one by itself."""
         roles = self.columns.roles
         places = [roles[role] for role in ("conversation", "id") if role in roles]
-        names = [call("NULLIF", text_at(place, self.relation.dialect), text("")) for place in places]
-        return call("COALESCE", *names) if len(names) > 1 else names[0]
+        first, *others = (text_at(place, self.relation.dialect) for place in places)
+        return exp.case().when(first.neq(text("")), first.copy()).else_(others[0]) if others else first
 
     def _day(self, keys: tuple[str, ...], content: Sequence[str] = ()) -> exp.Subquery:
         roles, dialect = self.columns.roles, self.relation.dialect
@@ -97,7 +139,7 @@ class ConversationQuery(DayQuery):
             SIZE: exp.Count(this=exp.Star()),
         }
         selected = (exp.alias_(values[key], key, quoted=True) for key in (*keys, *content))
-        heads = exp.select(*selected).from_(inner, copy=False).where(is_null(column("ec_name")).not_(), copy=False)
+        heads = exp.select(*selected).from_(inner, copy=False).where(column("ec_name").neq(text("")), copy=False)
         heads = heads.group_by(column("ec_name"), copy=False).having(exp.Min(this=column("ec_on_day")).eq(1))
         return heads.subquery("ec_day", copy=False)
 

@@ -11,11 +11,20 @@ from evalchef_pipelines.model.transcript_json import transcript_from_json
 from evalchef_pipelines.sources.cleaning import MOST_CHARACTERS
 from evalchef_pipelines.sources.completion import error_of, typed
 from evalchef_pipelines.sources.files.records import embedded_json
-from evalchef_pipelines.sources.formats.exchanges import answer_text, text_flaws, transcript_in
-from evalchef_pipelines.sources.formats.flaws import FLAWS, OTHER_CALL, SPANS_ARMS, TURNS, is_cut_json
+from evalchef_pipelines.sources.formats.exchanges import answer_text, transcript_in, transcripts_in
+from evalchef_pipelines.sources.formats.flaws import (
+    FLAWS,
+    OTHER_CALL,
+    SPANS_ARMS,
+    TURNS,
+    flaw_of,
+    is_cut,
+    is_cut_json,
+    unknown_parts,
+)
 from evalchef_pipelines.sources.formats.messages import request_in
 from evalchef_pipelines.sources.mapping import UNKNOWN_ARM, Row, arm_named_by
-from evalchef_pipelines.sources.transcripts import conversation_columns, user_turns
+from evalchef_pipelines.sources.transcripts import conversation_columns
 from evalchef_pipelines.sources.values import as_name, as_text
 
 MOST_ROWS = 2_000
@@ -46,16 +55,14 @@ def assemble(mapped: Sequence[Row], zone: tzinfo = UTC) -> Row:
     if rows[0]["time"]:  # a log may hold a row twice
         once = {(row["id"], row["time"], *(as_text(row.get(name)) for name in _TEXTS)): row for row in rows}.values()
     rows = [row for row in once if OTHER_CALL not in _flaws(row)] or rows
-    calls = [(row, _transcript(row)) for row in rows]
     if all(row["time"] for row in rows):
-        calls.sort(key=lambda call: _order(*call))
-    rows, transcript = [row for row, _ in calls], joined(said for _, said in calls)
+        rows.sort(key=_order)
+    read = transcripts_in(map(_cells, rows))
+    transcript = joined(_own_layout(row) or call for row, call in zip(rows, read, strict=True))
     flaws = [flaw for row in rows if not error_of(row.get("error")) for flaw in _flaws(row)]
-    spoken = (turn for turn in transcript.turns if turn.role in ("user", "assistant"))
-    for turn in spoken:
-        flaws += text_flaws(Transcript(), Transcript((turn,)))
-        flaws += ["truncated"] * any(is_cut_json(part.text) for part in turn.of_type(Text))
-    return _whole(rows, transcript, flaws)
+    texts = {part.text for turn in transcript.turns if turn.role != "system" for part in turn.of_type(Text)}
+    flaws += filter(None, (flaw_of(text) or ((is_cut(text) or is_cut_json(text)) and "truncated") for text in texts))
+    return _whole(rows, transcript, [*flaws, *unknown_parts(transcript, Transcript())])
 
 
 def too_large(arm: str) -> Row:
@@ -67,25 +74,33 @@ def _flaws(row: Row) -> list[str]:
     return list(embedded_json(row.get(FLAWS)) or ())
 
 
-def _order(row: Row, said: Transcript) -> tuple[datetime, int, int, str]:
+def _order(row: Row) -> tuple[datetime, int, int, str]:
     """Calls within one tick of the clock go by the history that they carry, and then by id, with 9 before 10."""
-    history = sum(turn.role == "assistant" for turn in said.turns[:-1])
+    history = len(row["input"]) if (row["input"] or "").startswith(("[", "{")) else 0
     return row["time"], history, len(row["id"] or ""), row["id"] or ""
 
 
-def _transcript(row: Row) -> Transcript:
+def _cells(row: Row) -> tuple[str | None, str | None]:
+    if row.get(TURNS):
+        return None, None
+    given = as_text(row.get("messages")) if row.get("speaker") else row["input"] or as_text(row.get("messages"))
+    return given, None if error_of(row.get("error")) else row["output"]
+
+
+def _own_layout(row: Row) -> Transcript | None:
+    """A trace, one message beside its speaker, or a case that lists the user's turns."""
     if row.get(TURNS):
         return transcript_from_json(row[TURNS])
-    messages = as_text(row.get("messages"))
+    given, answer = _cells(row)
     if speaker := as_name(row.get("speaker")):
+        text = as_text(row.get("messages")) or ""
         if speaker.casefold() in ("tool", "function"):
-            return Transcript((Turn("tool", (ToolResult(messages or ""),)),))
-        said = request_in([{"role": speaker, "content": messages or ""}])
-        return transcript_in(None, messages) if said and said.turns[0].role == "assistant" else said
-    given, answer = row["input"] or messages, None if error_of(row.get("error")) else row["output"]
+            return Transcript((Turn("tool", (ToolResult(text),)),))
+        said = request_in([{"role": speaker, "content": text}])
+        return transcript_in(None, text) if said and said.turns[0].role == "assistant" else said
     if answer is None and isinstance(listed := embedded_json(given), list) and all(isinstance(t, str) for t in listed):
-        return Transcript(tuple(Turn("user", (Text(text),)) for text in user_turns(given or "")))
-    return transcript_in(given, answer)
+        return Transcript(tuple(Turn("user", (Text(text),)) for text in listed))
+    return None
 
 
 def _whole(rows: Sequence[Row], transcript: Transcript, flaws: list[str]) -> Row:

@@ -1,11 +1,12 @@
 """Draws a day's rows from `[traffic]`. What holds for every day is found out once."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -69,14 +70,16 @@ class TrafficReader:
                 )
             timeless = self.count_timeless(relation, time, day)
             query = self._day_query(relation, columns, time, day)
-            counts, without_id = self._count(query, day)
+            surveyed = query.survey(2 * self._traffic.per_day + 50) if isinstance(query, ConversationQuery) else None
+            counts, without_id = self._count(query, day, surveyed and surveyed[0])
             if by_item is None and counts:
                 by_item = query.by_item and not self._has_a_common_item(query, counts)
             query = replace(query, by_item=bool(by_item))
             unfiltered = replace(query.relation, condition=None)
             filtered_out = not counts and bool(self._traffic.where) and _has_a_row(unfiltered, query.window)
             if isinstance(query, ConversationQuery):
-                drawn = self._draw(counts, lambda limits: query.fetch(limits, [SIZE], ()), fixed, grow=grow)
+                fetch = surveyed[1] if surveyed else partial(query.fetch, content=[SIZE], digested=())
+                drawn = self._draw(counts, fetch, fixed, grow=grow)
                 rows, others = self._conversations(query, drawn, time, day), self._not_traffic_on(day)
                 return DayRead(
                     rows, counts, without_id, timeless, drawn.thresholds, by_item, filtered_out, others, files
@@ -208,7 +211,7 @@ class TrafficReader:
     def _conversations(self, query: ConversationQuery, drawn: Draw, time: TimeColumn, day: date) -> list[Row]:
         chosen = {candidate.id: (candidate, weight) for candidate, weight in drawn.rows}
         found = {name: too_large(one.group.arm) for name, (one, _) in chosen.items() if one.record[SIZE] > MOST_ROWS}
-        fetched = dict(query.rows_of(sorted(chosen.keys() - found.keys())))
+        fetched = query.rows_of(sorted(chosen.keys() - found.keys()))
         records = [record for rows in fetched.values() for record in rows or ()]
         self.refuse_empty_columns(query.relation, query.columns, records, day)
         mapped = iter(self.mapped(query.columns, records))
@@ -230,8 +233,10 @@ class TrafficReader:
         path = None if self._traffic.where else self._traffic.path
         return checksums.of_files(find_files(self._project, path)) if path else {}
 
-    def _count(self, query: DayQuery, day: date) -> tuple[dict[SamplingGroup, int], Counter[str]]:
-        found = list(query.relation.rows(query.counts(MOST_GROUPS + 1)))
+    def _count(
+        self, query: DayQuery, day: date, found: list[Sequence[Any]] | None = None
+    ) -> tuple[dict[SamplingGroup, int], Counter[str]]:
+        found = list(query.relation.rows(query.counts(MOST_GROUPS + 1))) if found is None else found
         if len({row[0] for row in found}) > MOST_ARMS:
             arm = to_json(self._traffic.columns.arm or "arm")
             raise InputError(

@@ -21,8 +21,8 @@ def test_tau_bench_gives_its_published_figures(cli, public_data, tmp_path):
         project.run()
         rows = project.table("samples").to_dicts()
         assert (len(rows), sum(len(list(transcript_of(row).of_type(ToolCall))) for row in rows)) == (200, 1_164)
-        assert project.table("criteria").filter(pl.col("name").str.starts_with("tool_calls"))["passed"].sum() == 76
-        [arm] = project.reliability(score="reward")
+        assert project.table("criteria").filter(name="tool_calls")["passed"].sum() == 76
+        [arm] = project.reliability(score="reward").arms
         assert [round(one.estimate, 3) for one in arm.pass_k] == [0.420, 0.273, 0.220, 0.200]
 
 
@@ -39,7 +39,8 @@ def test_a_prompt_that_loops_opens_its_own_comparison_and_fails_with_no_label(tm
     (shown.folder / "app.py").write_text("def answer(text):\n    return 'No.'\n")
     with (shown.folder / "evalchef.toml").open("a") as settings:
         settings.write(
-            '[suite]\npath = "cases.jsonl"\nunit = "conversation"\n[arms.idle]\npython = "app:answer"\nmax_cost_usd = 0\n'
+            '[suite]\npath = "cases.jsonl"\nunit = "conversation"\n'
+            '[arms.idle]\npython = "app:answer"\nmax_cost_usd = 0\n'
             '[[comparisons]]\nname = "idle"\non = "replay"\nbaseline = "model-a/v1"\ncandidate = "idle"\nmax_cases = 40'
         )
     with evalchef.open(shown.folder) as project:
@@ -83,5 +84,5 @@ def test_feedback_is_compared_and_watched_but_decides_nothing_and_is_no_label(ma
     assert (said.candidate.response_rate.estimate, said.candidate.responses) == (0.5, 600)
     with evalchef.open(steady.root) as project:
         project.run(last=last)
-        assert [alarm.series.kind for alarm in project.status().alarms] == ["feedback"]
+        assert [alarm.series.kind for alarm in project.gate().alarms] == ["feedback"]
         assert project.table("labels").is_empty()

@@ -51,6 +51,9 @@ SETTINGS = {
     "uuid ids": '[traffic.columns]\nid = "uid"',
     "where": "where = \"output LIKE '%7'\"",
     "strata of pairs": 'stratify = "topic"\nmin_per_slice = 4\n[traffic.columns]\nitem = "pair"',
+    "several columns": '[traffic.columns]\narm = ["arm", "request.meta.model"]',
+    "conversations": 'unit = "conversation"\n[traffic.columns]\nconversation = "pair"\narm = "topic"',
+    "strata of conversations": 'unit = "conversation"\nstratify = "topic"\n[traffic.columns]\nconversation = "pair"',
     "a common item": '[traffic.columns]\nitem = "topic"',
 }
 _TYPES = {"number": "BIGINT", "millis": "BIGINT"}

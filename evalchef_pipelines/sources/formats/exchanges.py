@@ -1,5 +1,6 @@
 """Messages in the cells of a plain table, or in an arm's reply. Text, and an app's own JSON, stay as they are."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,21 @@ def transcript_in(given: str | None, answer: str | None) -> Transcript:
     """A request's cell and a reply's, each text or messages."""
     asked = request_in(given) if _may_be_json(given) else Transcript()
     return _joined(asked or _text(given), reply_in(answer), answer)
+
+
+def transcripts_in(cells: Iterable[tuple[str | None, str | None]]) -> Iterator[Transcript]:
+    """As `transcript_in` for each call of a conversation. The history that a request repeats is read only once."""
+    last: tuple[Any, list[Any]] = (None, [])
+    asked = Transcript()
+    for given, answer in cells:
+        value = embedded_json(given) if _may_be_json(given) else None
+        rest, listed = (
+            ({**value, "messages": None}, value.get("messages")) if isinstance(value, dict) else (None, value)
+        )
+        listed, shared = listed if isinstance(listed, list) else [], len(last[1])
+        new = request_in(listed[shared:]) if asked and shared and (rest, listed[:shared]) == last else None
+        asked, last = asked + new if new else request_in(given) if value else Transcript(), (rest, listed)
+        yield _joined(asked or _text(given), reply_in(answer), answer)
 
 
 def _joined(asked: Transcript, reply: Transcript, answer: str | None) -> Transcript:
