@@ -12,7 +12,7 @@ Margins = dict[str, Annotated[float, Field(gt=0, lt=1)]]
 """A margin for each criterion or check that is named."""
 
 
-class Criterion(ConfigTable):
+class CriterionSettings(ConfigTable):
     """A criterion of the rubric, by its heading."""
 
     scale: tuple[StrictInt, StrictInt] | None = None

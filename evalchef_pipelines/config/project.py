@@ -12,7 +12,7 @@ from evalchef_pipelines.config.calibration import CalibrationSettings
 from evalchef_pipelines.config.cluster import Cluster
 from evalchef_pipelines.config.comparison import ComparisonSpec, Metric
 from evalchef_pipelines.config.coverage import CoverageSettings
-from evalchef_pipelines.config.criteria import Criterion
+from evalchef_pipelines.config.criteria import CriterionSettings
 from evalchef_pipelines.config.judging import BUILTIN, Check, Judge
 from evalchef_pipelines.config.money import Budget, Model
 from evalchef_pipelines.config.monitoring import AlertChannel, Monitoring
@@ -55,7 +55,7 @@ class Config(ConfigTable):
     traffic: Traffic | None = None
     suite: Suite | None = None
     judge: Judge | None = None
-    criteria: dict[str, Criterion] = Field(default_factory=dict)
+    criteria: dict[str, CriterionSettings] = Field(default_factory=dict)
     models: dict[str, Model] = Field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     metrics: tuple[Metric, ...] = ()

@@ -61,7 +61,8 @@ def assemble(mapped: Sequence[Row], zone: tzinfo = UTC) -> Row:
     transcript = joined(_own_layout(row) or call for row, call in zip(rows, read, strict=True))
     flaws = [flaw for row in rows if not error_of(row.get("error")) for flaw in _flaws(row)]
     texts = {part.text for turn in transcript.turns if turn.role != "system" for part in turn.of_type(Text)}
-    flaws += filter(None, (flaw_of(text) or ((is_cut(text) or is_cut_json(text)) and "truncated") for text in texts))
+    flaws += filter(None, map(flaw_of, sorted(texts)))
+    flaws += ["truncated"] * any(is_cut(text) or is_cut_json(text) for text in texts)
     return _whole(rows, transcript, [*flaws, *unknown_parts(transcript, Transcript())])
 
 

@@ -235,7 +235,7 @@ SEEDS = range(20)
 
 
 def is_stored_as(steps, said):
-    return samples_of(steps)["_turns"].to_list() == [transcript_to_json(said)]
+    return samples_of(steps)["_trace_turns"].to_list() == [transcript_to_json(said)]
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

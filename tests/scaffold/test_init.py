@@ -18,7 +18,7 @@ from evalchef_pipelines.store import open_store
 from tests.sources.engines import create_table
 from tests.sources.logs import write_duckdb
 
-TASKS = ["classification", "extraction", "rag", "retrieval", "summary"]
+TASKS = ["agent", "classification", "extraction", "rag", "retrieval", "summary"]
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 MAPPED = {"id": "request_id", "time": "created_at", "arm": "model", "input": "question", "output": "answer"}
 
@@ -222,7 +222,7 @@ def test_each_public_trace_is_traffic_with_no_edit(cli, tmp_path, public_data):
     paths = list(public_data.glob("traces/*.json"))
     assert len(paths) == 5
     for path in paths:
-        [shown] = cli("init", path.stem, "--from", path, "--json").json["examples"]
+        [shown] = cli("init", path.stem, "--task", "rag", "--from", path, "--json").json["examples"]
         [row] = first_day_of(tmp_path / path.stem)
         assert all(row[name] == shown[name] for name in ("id", "arm", "input", "output"))
 

@@ -49,9 +49,9 @@ def test_the_question_and_the_answer_are_found_inside_a_record(start, name):
     assert MARCH in start.said.out
 
 
-def test_an_agents_trajectory_gives_its_last_reply(start):
-    rows = start(CASES / "init-tau-bench.json", "item", "input", "output", "context")
-    assert (len(rows), rows[0]) == (3, ("0", "Where is order 410?", "Order 410 has shipped.", ["shipped"]))
+def test_an_agents_trajectory_is_a_conversation_whose_output_is_its_last_reply(start):
+    rows = start(CASES / "init-tau-bench.json", "item", "output", "is_conversation")
+    assert (len(rows), rows[0]) == (3, ("0", "Order 410 has shipped.", True))
 
 
 def test_real_trajectories_are_fifty_tasks_tried_four_times(start, public_data):

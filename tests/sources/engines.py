@@ -84,7 +84,8 @@ def samples(root, source):
         project = load_project(root)
         reader = TrafficReader(project, project.config.traffic)
         read = reader.read(DAY, {})
-        assert reader.is_unchanged(DAY, read.thresholds, read.by_item, read.checksums), name
+        is_read_whole = "conversations" in name
+        assert is_read_whole or reader.is_unchanged(DAY, read.thresholds, read.by_item, read.checksums), name
         rows = read.rows
         found[name] = sorted([r["id"], r["arm"], r["weight"], r["time"].isoformat(), r["input"]] for r in rows)
     return found

@@ -105,6 +105,7 @@ VALUES = {
     "scale": (0, 5),
     "feedback_scale": (0, 5),
     "unit": "conversation",
+    "protect_criteria": {"Correctness": 0.01},
     "swap_day": date(2026, 3, 3),
     **dict.fromkeys(("api_base", "http"), "http://127.0.0.1:9/other"),
     **dict.fromkeys(("path", "rubric", "prompt", "schema_file"), "other.md"),

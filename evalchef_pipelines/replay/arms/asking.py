@@ -108,7 +108,7 @@ class ArmClient:
 
     def _is_stepwise(self, case: ArmInput) -> bool:
         """Where the arm keeps no state, each step is a call of its own, cached and reserved by itself."""
-        return self._is_of_conversations and not case.turn and bool(case.transcript or self._arm.model)
+        return self._is_of_conversations and not case.step and bool(case.transcript or self._arm.model)
 
     def _play(self, plays: Mapping[int, Play], keep: Callable[[int, ArmReply], None]) -> None:
         replies: Mapping[int, Any] = dict.fromkeys(plays)
@@ -205,7 +205,7 @@ class ArmClient:
             return ArmReply(output, None, outcome.original_usd, outcome.latency_ms)
         latency_ms = self._latencies.pop(outcome.request.tag, None)
         reply = ArmReply(**json.loads(outcome.text), latency_ms=None if outcome.cached else latency_ms)
-        return read_messages(reply, None if case.turn else case.input)
+        return read_messages(reply, None if case.step else case.input)
 
     def _chat(self, number: int, case: ArmInput) -> ChatRequest:
         arm, text = self._arm, fill_text(self._prompt, values_of(case))
@@ -227,7 +227,7 @@ class ArmClient:
         )
 
     def _work(self, number: int, case: ArmInput) -> PaidWork:
-        turns = len(user_turns(case.input)) if self._is_of_conversations and not case.turn else None
+        turns = len(user_turns(case.input)) if self._is_of_conversations and not case.step else None
 
         def call() -> WorkResult:
             answer = self._converse(case) if turns else self._app.call(case)

@@ -84,7 +84,7 @@ class HttpApp:
     def _post(self, body: str, case: ArmInput, started: float) -> tuple[httpx.Response, str]:
         assert self._client
         received = bytearray()
-        headers = {CONVERSATION_HEADER: case.turn.conversation} if case.turn and case.turn.conversation else {}
+        headers = {CONVERSATION_HEADER: case.step.conversation} if case.step and case.step.conversation else {}
         with self._client.stream("POST", self._arm.http or "", content=body, headers=headers) as response:
             for chunk in response.iter_bytes():
                 received += chunk

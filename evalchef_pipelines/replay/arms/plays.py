@@ -66,7 +66,7 @@ def _step(case: ArmInput, history: Transcript, conversation: str | None = None) 
     """The log's system prompt is the other arm's, so it is never sent."""
     messages = chat_messages(Transcript(tuple(turn for turn in history.turns if turn.role != "system")))
     turn = ArmTurn(messages, conversation)
-    return case._replace(input=json.dumps(messages, ensure_ascii=False), transcript=None, turn=turn)
+    return case._replace(input=json.dumps(messages, ensure_ascii=False), transcript=None, step=turn)
 
 
 def _last_answered(log: Transcript) -> int:

@@ -81,7 +81,7 @@ class CommandApp(_LocalApp):
         assert self._arm.command
         started = time.monotonic()
         try:
-            name = case.turn.conversation if case.turn else None
+            name = case.step.conversation if case.step else None
             child = self._start(self._arm.command, EVALCHEF_REPEAT=str(case.repeat), EVALCHEF_CONVERSATION=name or "")
         except OSError as error:
             raise InputError(
@@ -130,7 +130,7 @@ class PythonApp(_LocalApp):
 
     def _ask(self, child: Process, case: ArmInput) -> ArmReply:
         given = {"input": case.input, "context": list(case.context or ()), "repeat": case.repeat}
-        line = json.dumps(given | (case.turn._asdict() if case.turn else {}))
+        line = json.dumps(given | (case.step._asdict() if case.step else {}))
         started = time.monotonic()
         try:
             reply = self._reply(child, f"{line}\n", self._arm.timeout_seconds)

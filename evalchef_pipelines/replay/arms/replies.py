@@ -51,7 +51,7 @@ class ArmInput(NamedTuple):
     repeat: int = 0
     transcript: str | None = None
     """A logged conversation, to be replayed on its own history."""
-    turn: "ArmTurn | None" = None
+    step: ArmTurn | None = None
     """Set where `input` is one step of a conversation."""
 
 

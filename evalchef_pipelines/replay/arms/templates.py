@@ -32,7 +32,7 @@ def messages_of(text: str) -> list[dict[str, Any]]:
 
 def values_of(case: ArmInput) -> dict[str, Any]:
     columns = json.loads(case.fields or "{}") | json.loads(case.slices or "{}")
-    turn = case.turn or ArmTurn(messages_of(case.input), columns.get("conversation"))
+    turn = case.step or ArmTurn(messages_of(case.input), columns.get("conversation"))
     return {**columns, "input": case.input, "context": list(case.context or ()), **turn._asdict()}
 
 

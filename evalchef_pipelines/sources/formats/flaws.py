@@ -10,7 +10,7 @@ from evalchef_pipelines.model.transcript import Text, ToolCall, Transcript, Unkn
 
 FLAWS = "_flaws"
 """The column in which a reader lists a row's flaws."""
-TURNS = "_turns"
+TURNS = "_trace_turns"
 """The column in which a reader of traces gives a row's whole transcript."""
 SPANS_ARMS = "spans_arms"
 
