@@ -1,4 +1,4 @@
-"""Where a change lies: by criterion, slice, kind of failure and example."""
+"""Where a change lies: by slice, kind of failure and example."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import polars as pl
 
 from evalchef_pipelines import stats
 from evalchef_pipelines.comparison.question import CRITERION, SLICE, Question, with_prefix
-from evalchef_pipelines.comparison.result import ChangedAnswer, Criterion, FailureKind, Mix, Slice
+from evalchef_pipelines.comparison.result import ChangedAnswer, FailureKind, Mix, Slice
 from evalchef_pipelines.comparison.sides import Sides
 from evalchef_pipelines.wording import cut
 
@@ -17,7 +17,7 @@ _EXAMPLES = 5
 _EXAMPLE_CHARACTERS = 2000
 
 
-def _tested(differences: list[stats.Difference], level: float) -> Iterator[dict[str, Any]]:
+def tested(differences: list[stats.Difference], level: float) -> Iterator[dict[str, Any]]:
     for found, p_value in zip(differences, stats.holm([one.p_value for one in differences]), strict=True):
         yield {
             "n": found.n,
@@ -29,14 +29,6 @@ def _tested(differences: list[stats.Difference], level: float) -> Iterator[dict[
         }
 
 
-def criteria(scored: Sides, question: Question) -> tuple[Criterion, ...]:
-    columns = with_prefix(scored.before.columns, CRITERION)
-    assessed = {name: scored.only(column).having(column) for name, column in columns.items()}
-    found = {name: own.difference(columns[name], question.level) for name, own in assessed.items() if not own.is_empty}
-    tests = _tested(list(found.values()), question.level)
-    return tuple(Criterion(name, **test) for name, test in zip(found, tests, strict=True))
-
-
 def slices(scored: Sides, question: Question) -> tuple[Slice, ...]:
     found = {}
     for name, column in with_prefix(scored.before.columns, SLICE).items():
@@ -44,7 +36,7 @@ def slices(scored: Sides, question: Question) -> tuple[Slice, ...]:
         sizes = own.before[column].drop_nulls().value_counts(name="rows").sort("rows", column, descending=[True, False])
         for value, part in own.by(column, [*sizes[column].head(MOST_SLICES), *protected]).items():
             found[name, value] = part.difference(level=question.level, binary=scored.binary)
-    tests = _tested(list(found.values()), question.level)
+    tests = tested(list(found.values()), question.level)
     return tuple(
         Slice(name, value, **test, protected=value in question.protect.get(name, ()))
         for (name, value), test in zip(found, tests, strict=True)
@@ -72,18 +64,26 @@ def failure_kinds(scored: Sides) -> tuple[FailureKind, ...]:
     return tuple(sorted(kinds, key=lambda kind: kind.baseline - kind.candidate))
 
 
-def examples(scored: Sides, slices: Sequence[Slice]) -> tuple[ChangedAnswer, ...]:
-    """The worst changes, in slices that got worse if any did. A label rules out a change that people did not see."""
+def examples(scored: Sides, slices: Sequence[Slice], criteria: Sequence[str] = ()) -> tuple[ChangedAnswer, ...]:
+    """The worst changes, in slices that got worse if any did. A label rules out a change that people did not see.
+
+    Answers that newly fail one of `criteria` come before all those.
+    """
     change = scored.after["score"] - (scored.before["score"] if scored.paired else 1)
     seen = change
     if "human" in scored.after.columns:
         seen = (2 * (scored.after["human"] - (scored.before["human"] if scored.paired else 1))).fill_null(change)
     weak = [pl.col(f"{SLICE}{part.column}") == part.value for part in slices if part.direction == "regression"]
     elsewhere = scored.after.with_columns(elsewhere=~pl.any_horizontal(False, *weak).fill_null(False))["elsewhere"]
-    order = ["elsewhere", "seen", "change", "index"]
-    worse = pl.DataFrame({"elsewhere": elsewhere, "seen": seen, "change": change}).with_row_index()
+    kept = pl.repeat(True, len(change), eager=True)
+    for column in (CRITERION + name for name in criteria):
+        kept &= ~(~scored.after[column] & (scored.before[column] if scored.paired else True)).fill_null(False)
+    order = ["kept", "elsewhere", "seen", "change", "index"]
+    worse = pl.DataFrame({"kept": kept, "elsewhere": elsewhere, "seen": seen, "change": change}).with_row_index()
     found = []
-    for index in worse.filter(pl.col("seen") < 0).bottom_k(_EXAMPLES, by=order).sort(order)["index"]:
+    for index in (
+        worse.filter((pl.col("seen") < 0) | ~pl.col("kept")).bottom_k(_EXAMPLES, by=order).sort(order)["index"]
+    ):
         after = scored.after.row(index, named=True)
         before = scored.before.row(index, named=True) if scored.paired else {}
         found.append(

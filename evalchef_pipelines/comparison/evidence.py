@@ -11,9 +11,10 @@ from evalchef_pipelines.comparison import breakdowns, metrics
 from evalchef_pipelines.comparison.attribution import attribute, changed_parts
 from evalchef_pipelines.comparison.audit import Audited, audit, weigh_rows
 from evalchef_pipelines.comparison.conduct import measure_conduct
+from evalchef_pipelines.comparison.criteria import compare_criteria, not_applicable
 from evalchef_pipelines.comparison.feedback import compare_feedback
 from evalchef_pipelines.comparison.measures import Name, measure
-from evalchef_pipelines.comparison.question import Question
+from evalchef_pipelines.comparison.question import ASIDE, Question
 from evalchef_pipelines.comparison.reliability import compare_reliability
 from evalchef_pipelines.comparison.requests import RequestCounts, count_requests
 from evalchef_pipelines.comparison.result import ArmResult, Direction, Margin, Measure, Measurement
@@ -34,6 +35,8 @@ class Gaps:
     """Of the deferred, those that wait for a provider's batch."""
     unlogged: int = 0
     """Of the deferred, those whose answer is empty, and may still be logged."""
+    checked: int = 0
+    """Those that have no grade because a check failed them before the judge was asked."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ class Evidence:
         rows = pl.concat(side.filter(pl.col("score").is_null()) for side in self.sides)
         deferred = int((rows["status"] == "deferred").sum()) if "status" in rows.columns else 0
         causes = rows.filter(status="deferred")["cause"].to_list() if "cause" in rows.columns else []
-        return Gaps(len(rows), deferred, rows["side"].null_count(), *map(causes.count, ("batch", AWAITING_ANSWER)))
+        checked = len(rows.filter(decided_by="check")) if self.question.is_on_grades else 0
+        waiting = (causes.count("batch"), causes.count(AWAITING_ANSWER))
+        return Gaps(len(rows), deferred, rows["side"].null_count(), *waiting, checked)
 
     @cached_property
     def requests(self) -> list[RequestCounts | None]:
@@ -101,12 +106,15 @@ class Evidence:
 
 def arranged(rows: pl.DataFrame, question: Question) -> tuple[Sides, int]:
     # In traffic an item often reaches only one arm, by design.
-    return arrange(rows, keep_unmatched=question.on != "traffic")
+    sides, unmatched = arrange(rows, keep_unmatched=question.on != "traffic")
+    if ASIDE in rows.columns:
+        sides = replace(sides.where(pl.col(ASIDE).ne_missing(True)), whole=sides)
+    return sides, unmatched
 
 
 def deciding_interval(scored: Sides, question: Question, binary: bool) -> stats.Interval:
     if question.sequential and scored.paired:
-        return scored.bet(question.margin, 1 + question.protected_slices, question.level).interval
+        return scored.bet(question.margin, question.processes, question.level).interval
     return scored.difference(level=question.level, binary=binary).interval
 
 
@@ -138,7 +146,7 @@ def _with_totals(evidence: Evidence, figures: Measurement) -> Measurement:
         baseline=baseline,
         candidate=candidate,
         margin=Margin(question.margin, stats.margin_status(found.interval, question.margin).value),
-        binary=scored.binary,
+        binary=scored.binary and not question.is_on_grades,
         n=scored.n,
         clusters=_clusters(scored),
         difference=found.interval,
@@ -184,9 +192,14 @@ def _rounded_up(chance: float | None) -> float | None:
 def _with_breakdowns(evidence: Evidence, figures: Measurement) -> Measurement:
     question, scored = evidence.question, evidence.scored
     slices = breakdowns.slices(scored, question)
+    criteria, grades = compare_criteria(evidence.sides.whole or scored, question)
+    is_hidden = figures.direction != "regression"
+    fallen = [part.name for part in criteria if part.direction == "regression" and (is_hidden or part.margin)]
     return replace(
         figures,
-        criteria=breakdowns.criteria(scored, question),
+        criteria=criteria,
+        grades=grades,
+        not_applicable=tuple(not_applicable(evidence.sides.whole or evidence.sides)),
         slices=slices,
         failure_kinds=breakdowns.failure_kinds(scored),
         measures=evidence.speed_and_cost[0],
@@ -198,7 +211,7 @@ def _with_breakdowns(evidence: Evidence, figures: Measurement) -> Measurement:
         mix=breakdowns.traffic_mix(scored, question),
         metrics=metrics.compare_metrics(evidence.sides, question),
         classification=metrics.classify(evidence.sides, question),
-        examples=breakdowns.examples(scored, slices),
+        examples=breakdowns.examples(scored, slices, fallen),
     )
 
 

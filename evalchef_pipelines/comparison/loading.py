@@ -2,26 +2,27 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import polars as pl
 
 from evalchef_pipelines.calibration.project import spread_slices
+from evalchef_pipelines.comparison.criteria import named_margins
 from evalchef_pipelines.comparison.left_out import LeftOut
 from evalchef_pipelines.comparison.metrics import builtin_metric, own_metric
-from evalchef_pipelines.comparison.question import CRITERION, EXEMPT, GRADE, METRIC
+from evalchef_pipelines.comparison.question import ASIDE, CRITERION, EXEMPT, GRADE, METRIC
 from evalchef_pipelines.comparison.result import EvidenceFile, Window
-from evalchef_pipelines.comparison.specs import PINNED_PART
+from evalchef_pipelines.comparison.specs import PINNED_PART, is_automatic
 from evalchef_pipelines.comparison.stored_gaps import left_out_of
 from evalchef_pipelines.comparison.unassessed import unassessed, without_metric
 from evalchef_pipelines.comparison.windows import days_in, traffic_by_day, window_of
 from evalchef_pipelines.config.comparison import PINNED, ComparisonSpec
 from evalchef_pipelines.config.plugins import load_function
 from evalchef_pipelines.errors import InputError, suggest
-from evalchef_pipelines.judging import APPLIES, current_pin
+from evalchef_pipelines.judging import APPLIES, Pin, current_pin, find_name
 from evalchef_pipelines.judging.first_tier import adopted_tier, audit_of
-from evalchef_pipelines.judging.verdict import TOO_LARGE
+from evalchef_pipelines.judging.verdict import NO_ANSWER_KINDS, TOO_LARGE
 from evalchef_pipelines.labels.storage import Kind
 from evalchef_pipelines.labels.weekly import judged_samples
 from evalchef_pipelines.model.finding import Finding
@@ -43,6 +44,9 @@ class Loaded:
     left_out: tuple[LeftOut, ...] = ()
     other_pin: str | None = None
     """Set when one arm has verdicts only under this earlier pin."""
+    pin: Pin | None = None
+    protect_criteria: dict[str, float] = field(default_factory=dict)
+    """Under the names that the pin has."""
 
 
 def parts_of(store: Store, spec: ComparisonSpec) -> list[str]:
@@ -100,6 +104,15 @@ def require_arms(store: Store, spec: ComparisonSpec, known: Sequence[str] | None
 def load_rows(store: Store, spec: ComparisonSpec) -> Loaded:
     require_arms(store, spec)
     pin = current_pin(store)
+    return replace(_load(store, spec, pin), pin=pin, protect_criteria=protected_by(store, spec, pin))
+
+
+def protected_by(store: Store, spec: ComparisonSpec, pin: Pin) -> dict[str, float]:
+    where = "[monitoring]" if is_automatic(store, spec) else f'comparison "{spec.name}"'
+    return named_margins(spec.protect_criteria, pin.names, f"evalchef.toml: {where}")
+
+
+def _load(store: Store, spec: ComparisonSpec, pin: Pin) -> Loaded:
     baseline_parts, candidate_parts, window = _parts(store, spec)
     parts = sorted({*baseline_parts, *candidate_parts})
     # Listed before the rows are read: if a file changes in between, `verify` says so and the next run mends it.
@@ -116,12 +129,18 @@ def load_rows(store: Store, spec: ComparisonSpec) -> Loaded:
     files = tuple(EvidenceFile(entry.table_name, entry.part, entry.digest, entry.pin or None) for entry in entries)
     left_out = left_out_of(store, spec, {side: own for side, (_, own) in sides.items()}, rows, everything)
 
-    if metric := _deciding_metric(store, spec, pin.kind):
+    metric = deciding_metric(store, spec, pin)
+    if metric in pin.scales:
+        rows, warnings = _without_outdated_pins(_scored_by_grade(rows, metric, pin))
+        return Loaded(rows, "scores", metric=metric, window=window, files=files, warnings=warnings, left_out=left_out)
+    if metric:
         rows = rows.with_columns(
             score=pl.col(f"{METRIC}{metric}"), status=pl.lit("scored"), reason=pl.lit(None, pl.String)
         )
         unmeasured = without_metric(rows["score"], metric)
-        rows, warnings = _without_outdated_pins(rows.drop_nulls("score"))
+        aside = pl.col("score").is_null().alias(ASIDE)
+        rows = rows.with_columns(aside) if spec.protect_criteria else rows.filter(~aside)
+        rows, warnings = _without_outdated_pins(rows)
         warnings += unmeasured
         return Loaded(rows, "scores", metric=metric, window=window, files=files, warnings=warnings, left_out=left_out)
     rows = rows.with_columns(score=pl.col("passed").cast(pl.Float64))
@@ -178,12 +197,31 @@ def with_criteria(store: Store, rows: pl.DataFrame, parts: list[str], pin: str) 
     return rows
 
 
-def _deciding_metric(store: Store, spec: ComparisonSpec, pin_kind: str) -> str | None:
+def deciding_metric(store: Store, spec: ComparisonSpec, pin: Pin) -> str | None:
     names = [metric.label for metric in store.project.config.metrics]
-    if spec.metric is not None and spec.metric not in names:
-        known = suggest(spec.metric, names, "[[metrics]] has")
-        raise InputError(f'evalchef.toml: comparison "{spec.name}" has metric = "{spec.metric}". {known}')
-    return spec.metric or (names[0] if names and pin_kind == "none" else None)
+    if spec.metric is None or (spec.metric in names and spec.metric not in pin.scales):
+        return spec.metric or (names[0] if names and pin.kind == "none" else None)
+    where = f'evalchef.toml: comparison "{spec.name}" has metric = "{spec.metric}"'
+    if spec.metric in names:
+        raise InputError(f"{where}, which is both a metric and a criterion. Give the metric another name.")
+    if (criterion := find_name(spec.metric, pin.criteria)) is None:
+        has = "[[metrics]] and the graded criteria are" if pin.scales else "[[metrics]] has"
+        raise InputError(f"{where}. {suggest(spec.metric, [*names, *pin.scales], has)}")
+    if criterion not in pin.scales:
+        raise InputError(f"{where}, which has no grades. Give it a scale under [criteria], or use protect_criteria.")
+    if spec.evidence == "labels":
+        raise InputError(f'{where}, and labels alone decide only passes and fails. Remove evidence = "labels".')
+    return criterion
+
+
+def _scored_by_grade(rows: pl.DataFrame, name: str, pin: Pin) -> pl.DataFrame:
+    """No answer at all gets the worst grade. One that a check kept from the judge has none."""
+    grade, exempt = (
+        pl.col(prefix + name) if prefix + name in rows.columns else pl.lit(None) for prefix in (GRADE, EXEMPT)
+    )
+    has_no_answer = (pl.col("decided_by") == "check") & pl.col("failure_kind").is_in(NO_ANSWER_KINDS)
+    score = pl.when(has_no_answer).then(0.0).otherwise(pin.scales[name].share(grade.cast(pl.Float64)))
+    return rows.with_columns(exempt.cast(pl.Boolean).alias(ASIDE), score=score)
 
 
 def with_metrics(store: Store, rows: pl.DataFrame) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from evalchef_pipelines.comparison.loading import Loaded
 from evalchef_pipelines.comparison.question import Question
 from evalchef_pipelines.comparison.register import failed_on_labels, find_decision
 from evalchef_pipelines.comparison.result import Comparison
+from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.judging.path_rules import PATH_TESTS
@@ -39,12 +40,17 @@ def question_of(store: Store, spec: ComparisonSpec, loaded: Loaded | None = None
         limits={name: limit for name, limit in limits.items() if limit is not None},
         path_checks=[check for check in store.project.config.checks if check.type in PATH_TESTS],
         sequential=spec.early_stop,
+        is_automatic=is_automatic(store, spec),
     )
     if loaded is None:
         return question
     question = replace(
         question, basis=loaded.basis, metric=loaded.metric, window=loaded.window, left_out=loaded.left_out
     )
+    if (pin := loaded.pin) and loaded.label_kind == "verdict":
+        question = replace(
+            question, protect_criteria=loaded.protect_criteria, judged_criteria=pin.criteria, scales=pin.scales
+        )
     if loaded.label_kind == "preference":
         question = replace(question, preferred_by="judge" if loaded.basis == "judge" else "people")
     return replace(question, provisional=bool(loaded.window and loaded.window.days_left))
@@ -62,6 +68,8 @@ def labelled_evidence(
     sides, unmatched = arranged(loaded.rows, question)
     if current_pin(store).kind == "model":
         question = replace(question, usd_per_row=usd_per_row(store))
+    if loaded.metric and (question.is_on_grades or question.protect_criteria) and question.judged_criteria:
+        question = replace(question, calibration=calibrate_project(store))
     if loaded.basis != "judge" or sides.having("score").is_empty:
         return Evidence(question, sides, unmatched), None
     queue = LabelQueue(store, spec, sides, loaded.label_kind)

@@ -14,6 +14,7 @@ from evalchef_pipelines.calibration.result import Calibration
 from evalchef_pipelines.comparison.left_out import LeftOut
 from evalchef_pipelines.comparison.result import EvidenceRule, Window
 from evalchef_pipelines.config.judging import Check
+from evalchef_pipelines.model.scale import Scale
 from evalchef_pipelines.stats import LEVEL, MAX_LABELS, MAX_RISK, PROVISIONAL_LEVEL, RiskPolicy
 
 CRITERION = "criterion:"
@@ -22,6 +23,8 @@ GRADE = "grade:"
 EXEMPT = "exempt:"
 """True where the criterion does not apply."""
 METRIC = "metric:"
+ASIDE = "aside"
+"""The column that is true where the deciding grade or metric does not apply. Such a row counts only for criteria."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,18 @@ class Question:
     max_risk: float = MAX_RISK
     max_labels: int = MAX_LABELS
     metric: str | None = None
-    """The metric that the scores are, if they are one."""
+    """The metric or the graded criterion that the scores are, if they are one."""
     preferred_by: Literal["judge", "people"] | None = None
     """Who chose the better answer of each pair, if the scores are such choices."""
     classes: Sequence[str] = ()
     """The metrics whose outputs are class labels."""
     protect: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    protect_criteria: Mapping[str, float] = field(default_factory=dict)
+    judged_criteria: Sequence[str] = ()
+    """Those whose results are a judge's, and not a check's."""
+    scales: Mapping[str, Scale] = field(default_factory=dict)
+    is_automatic: bool = False
+    """A swap opened it, so its settings are under `[monitoring]`."""
     limits: Mapping[str, float] = field(default_factory=dict)
     """By the name of a `Measure`."""
     path_checks: Sequence[Check] = ()
@@ -88,6 +97,25 @@ class Question:
     @property
     def protected_slices(self) -> int:
         return sum(map(len, self.protect.values()))
+
+    @property
+    def criterion_tests(self) -> int:
+        """A protected criterion with grades is tested twice."""
+        return sum(1 + (name in self.scales) for name in self.protect_criteria)
+
+    @property
+    def processes(self) -> int:
+        """The bets that run side by side under early stop."""
+        return 1 + self.protected_slices + self.criterion_tests
+
+    @property
+    def is_on_grades(self) -> bool:
+        return self.metric in self.scales
+
+    @property
+    def written_in(self) -> str:
+        """Where its settings are."""
+        return "table" if self.on == "table" else "monitoring" if self.is_automatic else "comparison"
 
 
 def with_prefix(columns: Sequence[str], prefix: str) -> dict[str, str]:

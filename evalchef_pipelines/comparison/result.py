@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from evalchef_pipelines.model.finding import Decision as Decision
 from evalchef_pipelines.model.finding import Finding
+from evalchef_pipelines.model.scale import Scale
 from evalchef_pipelines.serialising import JsonModel
 from evalchef_pipelines.stats import Interval as Interval
 from evalchef_pipelines.stats.risk_policy import EvidenceRule as EvidenceRule
@@ -55,6 +56,36 @@ class Criterion:
     p_value: float
     """Holm-adjusted across the criteria."""
     direction: Direction
+    margin: float | None = None
+    """Its own, when it is protected."""
+
+
+@dataclass(frozen=True)
+class Grade:
+    """The grades of one criterion. The two means are on its scale, and `difference` is a share of that scale."""
+
+    name: str
+    scale: Scale
+    n: int
+    baseline: Interval
+    candidate: Interval
+    difference: Interval
+    p_value: float
+    """Holm-adjusted with the criteria."""
+    direction: Direction
+    baseline_counts: tuple[int, ...]
+    """The answers with each grade, from the worst up."""
+    candidate_counts: tuple[int, ...]
+    decides: bool = False
+
+
+@dataclass(frozen=True)
+class NotApplicable:
+    """The share of each arm's answers to which a criterion does not apply."""
+
+    name: str
+    baseline: float
+    candidate: float
 
 
 @dataclass(frozen=True)
@@ -399,6 +430,8 @@ class Breakdowns:
     """Where the change lies."""
 
     criteria: tuple[Criterion, ...] = ()
+    grades: tuple[Grade, ...] = ()
+    not_applicable: tuple[NotApplicable, ...] = ()
     slices: tuple[Slice, ...] = ()
     failure_kinds: tuple[FailureKind, ...] = ()
     measures: tuple[Measure, ...] = ()

@@ -25,6 +25,8 @@ class Sides:
     before: pl.DataFrame
     after: pl.DataFrame
     paired: bool
+    whole: "Sides | None" = None
+    """These and the rows that were set aside, if any may have been."""
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return iter((self.before, self.after))

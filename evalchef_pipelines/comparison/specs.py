@@ -51,7 +51,9 @@ def comparisons_of(store: Store) -> list[ComparisonSpec]:
     names = {spec.name for spec in configured}
     opened = store.records.all(AUTOMATIC).values()
     own = [s for s in opened if s.name not in names and (s.on, s.baseline, s.candidate, s.swap_day) not in covered]
-    return [*configured, *(_as_paired(store, spec) for spec in own)]
+    # Not as it was at the swap: a line that a memo asks for must reach that memo's comparison.
+    protected = {"protect_criteria": store.project.config.monitoring.protect_criteria}
+    return [*configured, *(_as_paired(store, spec.model_copy(update=protected)) for spec in own)]
 
 
 def is_automatic(store: Store, spec: ComparisonSpec) -> bool:

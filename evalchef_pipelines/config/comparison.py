@@ -67,6 +67,12 @@ class ComparisonSpec(ReplayOptions):
         }
 
     @model_validator(mode="after")
+    def _has_criteria_to_protect(self) -> Self:
+        if self.protect_criteria and self.pairwise:
+            raise ValueError("pairwise judging gives no criteria. Put protect_criteria in a comparison without it.")
+        return self
+
+    @model_validator(mode="after")
     def _days_make_sense(self) -> Self:
         spans = [span for span in (self.baseline_days, self.candidate_days) if span]
         if len(spans) == 1:

@@ -7,15 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 import polars as pl
+from pydantic import TypeAdapter, ValidationError
 
 from evalchef_pipelines.calibration.result import Calibration
 from evalchef_pipelines.calibration.table import as_columns, as_names, calibrate
 from evalchef_pipelines.comparison.left_out import NO_ARM, LeftOut, placed, protected_places, shares_of
 from evalchef_pipelines.comparison.metrics import builtin_metric
-from evalchef_pipelines.comparison.question import CRITERION, METRIC, SLICE, Question
+from evalchef_pipelines.comparison.question import ASIDE, CRITERION, EXEMPT, METRIC, SLICE, Question
 from evalchef_pipelines.comparison.result import Comparison, EvidenceRule
 from evalchef_pipelines.comparison.unassessed import without_metric
+from evalchef_pipelines.config.criteria import Margins
 from evalchef_pipelines.errors import InputError, PinError, suggest
+from evalchef_pipelines.model.scale import says_not_applicable
 from evalchef_pipelines.rules import decide_rows
 from evalchef_pipelines.sources.completion import error_of
 from evalchef_pipelines.sources.files import Columns
@@ -44,6 +47,7 @@ def compare(
     criterion: str | Sequence[str] | None = None,
     weight: str | None = None,
     protect: Mapping[str, str | Sequence[str]] | None = None,
+    protect_criteria: Mapping[str, float] | None = None,
     metric: str | Sequence[str] | None = None,
     range: tuple[float, float] | None = None,
     threshold: float | None = None,
@@ -74,8 +78,10 @@ def compare(
     columns = {"side": sides, **_described(table, item, conversation, weight)}
     for name in dict.fromkeys([*as_names(slice), *protected]):
         columns[f"{SLICE}{name}"] = table.ids(table.require(name, "Correct --slice."))
-    for name in as_names(criterion):
-        columns[f"{CRITERION}{name}"] = table.verdicts(table.require(name, "Correct --criterion."))
+    margins = _margins(protect_criteria or {})
+    criteria = [*dict.fromkeys([*as_names(criterion), *margins])]
+    for name in criteria:
+        columns |= _criterion(table, name, "--protect-criteria" if name in margins else "--criterion")
     rows, metrics = pl.DataFrame(columns), as_names(metric)
     rows = rows.with_columns(_metric(table, rows, name).alias(f"{METRIC}{name}") for name in metrics)
 
@@ -87,8 +93,9 @@ def compare(
         rows = rows.with_columns(error=errors, score=scores.set(errors.is_not_null(), 0.0))
         rows = rows.with_columns(pl.when(errors.is_null()).then(pl.selectors.by_name("output", require_all=False)))
     if metrics:
-        rows = rows.drop_nulls("score")
-        if rows.is_empty():
+        aside = pl.col("score").is_null().alias(ASIDE)
+        rows = rows.with_columns(aside) if margins else rows.filter(~aside)
+        if not rows["score"].count():
             raise InputError(f"{table.source}: the reference column is empty, so {metrics[0]} has nothing to go by.")
     elif human:
         hint = "Give the lowest that passes as --human-threshold."
@@ -115,11 +122,32 @@ def compare(
         metric=metrics[0] if metrics else None,
         classes=[name for name in metrics if name == "accuracy"],
         protect=protected,
+        protect_criteria=margins,
+        judged_criteria=criteria if is_judged else (),
         limits={name: limit for name, limit in limits.items() if limit is not None},
         calibration=_calibration(rows, table),
         left_out=left_out,
     )
     return decide_rows(rows, question, without_metric(scores, metrics[0]) if metrics else ())
+
+
+def _margins(given: Mapping[str, float]) -> dict[str, float]:
+    try:
+        return TypeAdapter(Margins).validate_python(given)
+    except ValidationError:
+        raise InputError(
+            f"Each protected criterion takes a margin above 0 and under 1, such as 0.01 for one point; got {given}."
+        ) from None
+
+
+def _criterion(table: Columns, name: str, flag: str) -> dict[str, pl.Series]:
+    column = table.require(name, f"Correct {flag}.")
+    text = table.text(column)
+    exempt = text.is_in([cell for cell in text.drop_nulls().unique() if says_not_applicable(cell)]).fill_null(False)
+    if not exempt.any():
+        return {CRITERION + name: table.verdicts(column)}
+    applying = replace(table, frame=table.frame.with_columns(text.set(exempt, None).alias(column)))
+    return {CRITERION + name: applying.verdicts(column), EXEMPT + name: exempt}
 
 
 def _as_cell(value: object) -> str:

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from evalchef_pipelines.config import CONFIG_FILE, Project
 from evalchef_pipelines.config.approvals import Approval, approval_of, approve
-from evalchef_pipelines.config.criteria import Criterion
+from evalchef_pipelines.config.criteria import CriterionSettings
 from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.errors import ApprovalError, InputError, suggest
 from evalchef_pipelines.model.scale import Scale
@@ -42,7 +42,7 @@ class Rubric:
         lines = {int(grade): text.strip("| ") for grade, text in _MEANING.findall(self.sections[name])}
         return {grade: lines[grade] for grade in self.scales[name].grades if grade in lines}
 
-    def configured(self, settings: Mapping[str, Criterion]) -> "Rubric":
+    def configured(self, settings: Mapping[str, CriterionSettings]) -> "Rubric":
         """With the settings of those criteria that it has: a revision may have dropped one."""
         given = {name: one for key, one in settings.items() if (name := find_name(key, self.criteria))}
         ordered = {name: given[name] for name in self.criteria if name in given}

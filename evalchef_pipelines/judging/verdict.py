@@ -10,6 +10,8 @@ Decider = Literal["check", "builtin", "model", "strong_model", "first_tier"]
 
 TOO_LARGE = "too_large"
 """The `error` of an answer that was given, and dropped for its size. It is missing, and has not failed."""
+NO_ANSWER_KINDS = ("empty", "timeout", "app_error")
+"""The kinds of failure of a row that had no answer to check or judge."""
 NOT_PAID_YET = ("cap", "batch", "queued")
 """Causes that the next run takes up."""
 WORTH_ANOTHER_TRY = ("unreadable", "unavailable")

@@ -25,7 +25,7 @@ from evalchef_pipelines.memo.document import (
 MOST_QUOTED_CHARACTERS = 2000
 MOST_CONFUSION_CLASSES = 20
 
-_FINDINGS: dict[Direction, tuple[str, Tone]] = {
+DIRECTIONS: dict[Direction, tuple[str, Tone]] = {
     "regression": ("worse", "bad"),
     "improvement": ("better", "good"),
     "inconclusive": ("no clear change", "plain"),
@@ -69,20 +69,12 @@ def overall(comparison: Comparison) -> Section:
     )
 
 
-def criteria(comparison: Comparison) -> Section:
-    # A lone criterion that equals the total would only repeat the chart above it.
-    only_the_total = [part.difference for part in comparison.criteria] == [comparison.difference]
-    parts = [] if only_the_total else sorted(comparison.criteria, key=_worst_first)
-    rows = [_part(part.name, part, wording.percent) for part in parts]
-    return _breakdown(comparison, "By criterion", IntervalChart("Criterion", tuple(rows)))
-
-
 def slices(comparison: Comparison) -> Section:
     rows = [
-        _part(f"{part.column} = {part.value}{' (protected)' if part.protected else ''}", part, _score(comparison))
-        for part in sorted(comparison.slices, key=_worst_first)
+        part_row(f"{part.column} = {part.value}{' (protected)' if part.protected else ''}", part, _score(comparison))
+        for part in sorted(comparison.slices, key=worst_first)
     ]
-    return _breakdown(comparison, "By kind of request", IntervalChart("Slice", tuple(rows)))
+    return breakdown(comparison, "By kind of request", IntervalChart("Slice", tuple(rows)))
 
 
 def causes(comparison: Comparison) -> Section:
@@ -107,7 +99,7 @@ def metrics(comparison: Comparison) -> Section:
             estimate_cell(metric.baseline, write),
             estimate_cell(metric.candidate, write),
             estimate_cell(metric.difference, partial(wording.signed, write=write)),
-            Cell(_FINDINGS[metric.direction][0], tone=_FINDINGS[metric.direction][1]),
+            Cell(DIRECTIONS[metric.direction][0], tone=DIRECTIONS[metric.direction][1]),
         )
         for metric in comparison.metrics
     ]
@@ -187,7 +179,17 @@ def estimate_cell(interval: Interval | None, write: Callable[[float], str]) -> C
     return Cell(write(interval.estimate), wording.between(interval, write))
 
 
+def _deciding_grade(comparison: Comparison) -> result.Grade | None:
+    return next((grade for grade in comparison.grades if grade.decides), None)
+
+
 def _rate(comparison: Comparison, side: str, arm: result.ArmResult) -> Figure:
+    if arm.rate is not None and (grade := _deciding_grade(comparison)):
+        return Figure(
+            f"{side}: {arm.arm}",
+            wording.decimal(grade.scale.grade(arm.rate)),
+            f"mean grade on {grade.name}, by the judge",
+        )
     value = wording.UNKNOWN if arm.rate is None else _score(comparison)(arm.rate)
     meaning = "of answers pass" if comparison.binary else "mean score"
     return Figure(f"{side}: {arm.arm}", value, f"{meaning}, by the judge" if comparison.evidence else meaning)
@@ -202,7 +204,7 @@ def _total(label: str, interval: Interval, decides: bool = True) -> IntervalRow:
         direction = "regression"
     elif interval.low > 0:
         direction = "improvement"
-    return IntervalRow(label, interval, "", *_FINDINGS[direction])
+    return IntervalRow(label, interval, "", *DIRECTIONS[direction])
 
 
 def _size(comparison: Comparison) -> str:
@@ -218,21 +220,21 @@ def _size(comparison: Comparison) -> str:
     return f"{size} {scorer} candidate did worse on {comparison.lost:,} and better on {comparison.gained:,}."
 
 
-def _worst_first(part: result.Criterion | result.Slice) -> tuple[bool, bool, bool, float]:
-    protected = isinstance(part, result.Slice) and part.protected
+def worst_first(part: result.Criterion | result.Slice) -> tuple[bool, bool, bool, float]:
+    protected = part.protected if isinstance(part, result.Slice) else part.margin is not None
     return part.direction != "regression", not protected, part.direction != "improvement", part.difference.estimate
 
 
-def _part(label: str, part: result.Criterion | result.Slice, write: Callable[[float], str]) -> IntervalRow:
+def part_row(label: str, part: result.Criterion | result.Slice, write: Callable[[float], str]) -> IntervalRow:
     rates = f"{write(part.baseline_rate)} → {write(part.candidate_rate)}"
-    return IntervalRow(label, part.difference, rates, *_FINDINGS[part.direction])
+    return IntervalRow(label, part.difference, rates, *DIRECTIONS[part.direction])
 
 
-def _breakdown(comparison: Comparison, title: str, chart: IntervalChart) -> Section:
+def breakdown(comparison: Comparison, title: str, chart: IntervalChart) -> Section:
     if not chart.rows:
         return Section(title, ())
     caution = "Among many rows some move by luck, so one is called worse or better only when luck is unlikely."
-    if comparison.evidence:
+    if comparison.evidence or comparison.grades:
         caution = f"These are the judge's scores, not corrected by people's labels. {caution}"
     return Section(title, (chart, Paragraph(caution, quiet=True)))
 
@@ -268,6 +270,8 @@ def _example(comparison: Comparison, example: result.ChangedAnswer) -> Example:
 def _mark(comparison: Comparison, score: float | None) -> tuple[str, Tone]:
     if score is None:
         return "", "plain"
+    if grade := _deciding_grade(comparison):
+        return f"grade {grade.scale.grade(score):.0f}", "plain"
     if not comparison.binary:
         return f"score {wording.decimal(score)}", "plain"
     return ("passed", "good") if score else ("failed", "bad")

@@ -2,7 +2,7 @@
 
 from evalchef_pipelines import wording
 from evalchef_pipelines.comparison.result import EARLIER_RULE, Comparison
-from evalchef_pipelines.memo import changes, conduct, reliability
+from evalchef_pipelines.memo import changes, conduct, criteria, reliability
 from evalchef_pipelines.memo.document import DECISION_TONES, Document, Notice
 from evalchef_pipelines.memo.markdown import document_markdown
 from evalchef_pipelines.memo.page import document_html
@@ -31,7 +31,8 @@ def comparison_document(comparison: Comparison, project: str = "") -> Document:
             changes.overall(comparison),
             reliability.repeated_runs(comparison),
             changes.metrics(comparison),
-            changes.criteria(comparison),
+            criteria.criteria(comparison),
+            criteria.grades(comparison),
             changes.slices(comparison),
             changes.causes(comparison),
             conduct.conduct(comparison),
@@ -57,7 +58,11 @@ def headline(comparison: Comparison) -> str:
         return f"We cannot tell yet whether {candidate} holds up against {baseline}"
     deciding = comparison.corrected if comparison.basis == "labels" else comparison.weighed
     deciding, by_judge = deciding or comparison.difference, comparison.basis in ("judge", "calibration")
+    by_judge |= any(grade.decides for grade in comparison.grades)
     if comparison.decision == "FAIL":
+        fallen = [one.facts["criterion"] for one in comparison.findings if one.code == "protected_criterion_fell"]
+        if fallen and comparison.direction != "regression":
+            return f"{candidate} {'looks' if by_judge else 'is'} worse than {baseline} on {', '.join(fallen)}"
         if deciding is None or (
             deciding.high >= 0 and not (comparison.weighed and comparison.direction == "regression")
         ):
@@ -67,6 +72,7 @@ def headline(comparison: Comparison) -> str:
     is_better = deciding is not None and deciding.low > 0 and not by_judge
     finding = f"{candidate} is better than {baseline}" if is_better else f"{candidate} holds up against {baseline}"
     directions = [part.direction for part in comparison.slices] + [part.direction for part in comparison.criteria]
+    directions += [grade.direction for grade in comparison.grades if not grade.decides]
     return f"{finding} overall, but is worse in places" if "regression" in directions else finding
 
 

@@ -125,7 +125,8 @@ def _facts(comparison: Comparison) -> list[tuple[str, str]]:
         facts.append(("Without a verdict", f"{wording.count(comparison.unscored, 'answer')}{unpaid}"))
     if comparison.difference is None:
         return facts
-    facts.append(("Rests on", _BASES[comparison.basis]))
+    on_grades = any(grade.decides for grade in comparison.grades)
+    facts.append(("Rests on", "The judge's grades" if on_grades else _BASES[comparison.basis]))
     design = "paired" if comparison.paired else "unpaired"
     groups = f", in {wording.count(comparison.clusters, 'group')} of related rows" if comparison.clusters else ""
     facts.append(("Likely ranges", f"{comparison.confidence * 100:g}% confidence for the change; {design}{groups}"))

@@ -1,5 +1,7 @@
 """Findings in words: which sentences of `catalogue.py` a decision is given, and in what order."""
 
+import json
+import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from string import Formatter
@@ -24,8 +26,12 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "usd": "${:.4g}".format,
     "ms": wording.milliseconds,
     "list": ", ".join,
+    "toml": lambda margins: "{ " + ", ".join(f"{_toml_key(name)} = {size:g}" for name, size in margins.items()) + " }",
+    "flags": lambda margins: " ".join(f"--protect-criteria {shlex.quote(f'{k}={v:g}')}" for k, v in margins.items()),
 }
-_PLACES = ("slice_fell", "criterion_fell")
+FALLEN_CRITERIA = ("criterion_fell", "grade_fell")
+_PLACES = ("slice_fell", *FALLEN_CRITERIA)
+_SUGGESTED_MARGIN = 0.01
 _MOST_PLACES_NAMED = 3
 # While one of these holds, the rows are not all in, so what the other findings ask for would mislead.
 _FIRST_THINGS = ("earlier_source", "paused", "unmarked_changes", "varying_text", "awaiting_pairs")
@@ -34,6 +40,10 @@ _FIRST_THINGS = ("earlier_source", "paused", "unmarked_changes", "varying_text",
 class _Fields(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         return _FORMATS[format_spec](value) if format_spec in _FORMATS else format(value, format_spec)
+
+
+def _toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 
 def _say(templates: Mapping[str, Template], code: str, facts: Facts, kind: object = None) -> str:
@@ -71,7 +81,8 @@ def put_in_words(question: Question, findings: Sequence[Finding]) -> Resolution:
 
     remedies = [remedy for finding in deciding for remedy in finding.remedies]
     steps = " ".join(dict.fromkeys(sentence(remedy, names) for remedy in remedies))
-    next_step = steps or _say(SHARED, f"after_{EFFECTS[decision]}", names, "weak" if places else None)
+    next_step = steps or (decision == "PASS" and _protect_next(question, findings, names))
+    next_step = next_step or _say(SHARED, f"after_{EFFECTS[decision]}", names, "weak" if places else None)
     takes = {name: remedies[0].facts.get(name) for name in ("rows", "labels", "usd", "days")} if remedies else {}
 
     notes = [finding for finding in findings if finding.effect == "note" and finding.code not in _PLACES]
@@ -91,6 +102,16 @@ def put_in_words(question: Question, findings: Sequence[Finding]) -> Resolution:
         hidden_loss=small_print.get("loss_not_ruled_out"),
         hidden_loss_remedy=_hidden_loss_remedy(small_print),
     )
+
+
+def _protect_next(question: Question, findings: Sequence[Finding], names: Facts) -> str:
+    """The whole line for the criteria that fell, with those that are protected already."""
+    fallen = [one.facts for one in findings if one.code in FALLEN_CRITERIA and not one.facts.get("protected")]
+    if not fallen:
+        return ""
+    margins = {**question.protect_criteria, **{facts["criterion"]: _SUGGESTED_MARGIN for facts in fallen}}
+    kind = question.written_in + "_more" * (bool(question.protect_criteria) and question.on != "table")
+    return _say(SHARED, "protect_criteria", {**names, "margins": margins}, kind)
 
 
 def _names(question: Question) -> Facts:
@@ -142,6 +163,8 @@ def _established(facts: Facts, *, is_whole: bool) -> str:
 def _figures(question: Question, facts: Facts) -> str:
     if question.preferred_by:
         return _say(SHARED, "preferences", facts, question.preferred_by)
+    if "grades" in facts:
+        return _say(SHARED, "grades", facts)
     return _say(SHARED, "rates" if facts["binary"] else "metric" if question.metric else "means", facts, question.basis)
 
 
@@ -154,11 +177,11 @@ def _meaning(total: Finding, interval: Interval, margin: float) -> str:
 
 
 def _weak_places(findings: Sequence[Finding], decision: Decision) -> list[str]:
-    """One reason, or none. A FAIL has already spoken of a protected slice, and of a loss that is everywhere."""
+    """One reason, or none. A FAIL has already spoken of what is protected, and of a loss that is everywhere."""
     places = [finding for finding in findings if finding.code in _PLACES]
     if decision == "FAIL":
         places = [place for place in places if not (place.facts.get("protected") or place.facts.get("everywhere"))]
-    places.sort(key=lambda place: place.facts["change"]["estimate"])
+    places.sort(key=lambda place: (place.code not in FALLEN_CRITERIA, place.facts["change"]["estimate"]))
     said = [
         _say(FINDINGS, place.code, place.facts, "despite" if decision != "FAIL" and place is places[0] else None)
         for place in places[:_MOST_PLACES_NAMED]

@@ -141,5 +141,5 @@ def _comparison(store: Store, name: str, swap: Swap, baseline: str) -> Compariso
     if baseline == swap.reference and (left := swap.reference_left_on):
         length, day = timedelta(days=settings.window_days), timedelta(days=1)
         window |= {"baseline_days": (left - length, left - day), "candidate_days": (swap.day, swap.day + length - day)}
-    rule = settings.model_dump(include={"margin", "evidence", "max_risk", "max_labels", "protect_criteria"})
+    rule = settings.model_dump(include={"margin", "evidence", "max_risk", "max_labels"})
     return ComparisonSpec.model_validate({"name": name, "on": "traffic", **rule, **arms, **window})

@@ -12,8 +12,9 @@ from evalchef_pipelines.comparison.project import question_of
 from evalchef_pipelines.comparison.question import CRITERION, GRADE
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
-from evalchef_pipelines.memo import MemoPaths, changes, write_document
+from evalchef_pipelines.memo import MemoPaths, changes, criteria, write_document
 from evalchef_pipelines.memo.document import Document, Section, TextTable
+from evalchef_pipelines.memo.sentences import FALLEN_CRITERIA
 from evalchef_pipelines.monitoring.drift import DriftAlarm, open_alarms
 from evalchef_pipelines.monitoring.swaps import recorded_swaps
 from evalchef_pipelines.monitoring.trend import trend_chart
@@ -83,7 +84,8 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
         next_step=f"Reproduce it with the rows in {rows}. When it is dealt with, `evalchef ack {alarm.name}`.",
         sections=(
             Section("Day by day", (trend_chart(store, last=alarm.day, floor=alarm.floor, series=alarm.series),)),
-            changes.criteria(found),
+            criteria.criteria(found),
+            criteria.grades(found),
             changes.slices(found),
             _kinds_of_failure(found),
             changes.examples(found),
@@ -95,10 +97,8 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
 
 
 def _what_moved(found: Comparison) -> list[str]:
-    criteria = [part.name for part in found.criteria if part.direction == "regression"]
-    if len(found.criteria) == 1:
-        criteria = []  # it is the pass rate by another name
-    return criteria + [f"{part.column} = {part.value}" for part in found.slices if part.direction == "regression"]
+    names = [finding.facts["criterion"] for finding in found.findings if finding.code in FALLEN_CRITERIA]
+    return names + [f"{part.column} = {part.value}" for part in found.slices if part.direction == "regression"]
 
 
 def _kinds_of_failure(found: Comparison) -> Section:

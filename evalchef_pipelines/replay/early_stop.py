@@ -8,7 +8,8 @@ import polars as pl
 from evalchef_pipelines.comparison import Loaded
 from evalchef_pipelines.comparison.evidence import Evidence, arranged
 from evalchef_pipelines.comparison.project import question_of, usd_per_row
-from evalchef_pipelines.comparison.question import SLICE
+from evalchef_pipelines.comparison.protection import READS
+from evalchef_pipelines.comparison.question import ASIDE, CRITERION, EXEMPT, GRADE, SLICE
 from evalchef_pipelines.comparison.result import ExtraSection
 from evalchef_pipelines.comparison.specs import settings_versions
 from evalchef_pipelines.config.comparison import ComparisonSpec
@@ -59,11 +60,13 @@ def next_size(spec: ComparisonSpec, taken: int) -> int:
 
 def look(store: Store, spec: ComparisonSpec, loaded: Loaded, cases: int) -> Look:
     """The rules' decision on these rows, with a judge's verdicts taken at face value."""
-    question = replace(question_of(store, spec, loaded), basis="scores", classes=())
+    question = replace(question_of(store, spec, loaded), basis="scores", evidence="judge", classes=())
     protected = [f"{SLICE}{name}" for name in spec.protect]
     # With a protected column that is no slice, the others stay, so that the error can list them.
     slices = protected if set(protected) <= set(loaded.rows.columns) else [pl.selectors.starts_with(SLICE)]
-    rows = loaded.rows.select(*_READ, *slices)
+    criteria = [prefix + name for name in question.protect_criteria for prefix in (CRITERION, GRADE, EXEMPT)]
+    others = pl.selectors.by_name(ASIDE, *criteria, *READS, require_all=False)
+    rows = loaded.rows.select(*_READ, *slices, *[others] * bool(criteria or question.is_on_grades))
     found = decide_rows(rows.drop("latency_ms", "cost_usd"), replace(question, limits={}))
     difference = likely_change(found.difference) if found.difference else "no pair has verdicts yet"
     word = _WORDS[found.decision] if found.paired else "CONTINUE"

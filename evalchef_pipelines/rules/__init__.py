@@ -16,6 +16,7 @@ from evalchef_pipelines.memo.sentences import put_in_words
 from evalchef_pipelines.model.finding import Finding
 from evalchef_pipelines.rules.conditions import caveats, latency_and_cost, protected_slices, weak_places
 from evalchef_pipelines.rules.conduct import tool_use, users_feedback, what_changed
+from evalchef_pipelines.rules.criteria import deciding_grade, fallen_criteria, protected_criteria
 from evalchef_pipelines.rules.total import main_difference, missing_rows, no_verdicts
 
 Given = TypeVar("Given")
@@ -24,9 +25,12 @@ Given = TypeVar("Given")
 RULES = (
     missing_rows,
     main_difference,
+    deciding_grade,
+    protected_criteria,
     protected_slices,
     latency_and_cost,
     weak_places,
+    fallen_criteria,
     what_changed,
     tool_use,
     users_feedback,

@@ -89,16 +89,13 @@ def latency_and_cost(evidence: Evidence) -> Iterator[Finding]:
 
 
 def weak_places(evidence: Evidence) -> Iterator[Finding]:
-    """Slices and criteria that are worse beyond noise, which a total can hide."""
-    slices, criteria = evidence.figures.slices, evidence.figures.criteria
+    """Slices that are worse beyond noise, which a total can hide."""
+    slices = evidence.figures.slices
     everywhere = all(part.direction == "regression" for part in slices if not part.protected)
     for part in slices:
         if part.direction == "regression":
             facts = {"column": part.column, "value": part.value, "change": part.difference}
             yield Finding("slice_fell", "note", {**facts, "protected": part.protected, "everywhere": everywhere})
-    for criterion in criteria:
-        if criterion.direction == "regression" and len(criteria) > 1:
-            yield Finding("criterion_fell", "note", {"criterion": criterion.name, "change": criterion.difference})
 
 
 def caveats(evidence: Evidence) -> Iterator[Finding]:

@@ -77,6 +77,15 @@ def left_out_of_slice(evidence: Evidence, rows: Sides, place: Place, low: float)
         yield Finding("protected_slice_unsure", "blind", {**facts, "loss": min(-low, 1)}, (_remedy(most, question.on),))
 
 
+def left_out_loss(evidence: Evidence, least: float) -> tuple[float, list[Remedy]]:
+    """The most that what was left out could take from a protected criterion, if it is `least` or more."""
+    question, sides, against = evidence.question, evidence.sides, _against(evidence, "PASS")
+    share = max(_share([part for part in against if part.side == side]) for side in SIDES)
+    if sides.paired and question.on != "traffic":  # an answer that only one arm lacks is among the rows
+        share -= sum(side["side"].null_count() for side in sides) / sides.n
+    return (share, [_remedy(max(against, key=lambda part: part.share), question.on)]) if share >= least else (0.0, [])
+
+
 def _remedy(part: LeftOut, on: str) -> Remedy:
     kind = on if part.reason == NO_ARM or on == "suite" else part.reason
     return Remedy(_REMEDIES.get(part.reason, "mend_rows"), {"kind": kind})

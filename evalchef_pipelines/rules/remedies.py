@@ -15,12 +15,14 @@ def fill_gaps(evidence: Evidence) -> tuple[Remedy, ...]:
     gaps, question = evidence.gaps, evidence.question
     unsent = 0 if gaps.in_batch else gaps.deferred - gaps.unlogged  # nothing else is due until the batch has ended
     usd = None if question.usd_per_row is None else question.usd_per_row * unsent
+    unscored = gaps.total - gaps.deferred - gaps.absent - gaps.checked
     counts = {
         "judge_deferred_at_cost" if usd else "judge_deferred": unsent,
         "wait_for_batch": gaps.in_batch,
         "wait_for_answers": gaps.unlogged,
         "answer_every_item": gaps.absent,
-        "get_verdicts" if question.on == "table" else "see_judgements": gaps.total - gaps.deferred - gaps.absent,
+        "judge_after_checks": gaps.checked,
+        "get_verdicts" if question.on == "table" else "see_judgements": unscored,
     }
     return tuple(Remedy(code, {"count": n, "rows": gaps.total, "usd": usd}) for code, n in counts.items() if n)
 
@@ -90,6 +92,12 @@ def _more_rows(evidence: Evidence, interval: Interval) -> Iterator[Remedy]:
     scored, question = evidence.scored, evidence.question
     have = scored.n if scored.paired else math.ceil(scored.n / 2)
     more = (stats.rows_to_settle(interval, have, question.margin) or have) - have or have
+    return gather_rows(evidence, more, have)
+
+
+def gather_rows(evidence: Evidence, more: int, have: float) -> Iterator[Remedy]:
+    """Both count pairs, or the rows of one arm."""
+    scored, question = evidence.scored, evidence.question
     usd = None if question.usd_per_row is None else 2 * more * question.usd_per_row
     days = None
     if question.window:

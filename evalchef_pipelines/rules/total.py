@@ -7,6 +7,7 @@ from evalchef_pipelines import stats
 from evalchef_pipelines.comparison.audit import Audited
 from evalchef_pipelines.comparison.evidence import Evidence, deciding_interval
 from evalchef_pipelines.model.finding import EFFECTS, Decision, Finding, Remedy
+from evalchef_pipelines.rules.criteria import trust_in
 from evalchef_pipelines.rules.missing_evidence import (
     left_out_could_change,
     left_out_rows,
@@ -32,13 +33,19 @@ def main_difference(evidence: Evidence) -> Iterator[Finding]:
     if decision == "BLIND":
         deferred = fill_gaps(evidence) if evidence.gaps.deferred else ()
         yield Finding(code, "blind", facts, (*settle_total(evidence), *deferred))
-    elif decision == "FAIL" and (_gaps_could_change(evidence, decision) or left_out_could_change(evidence, decision)):
+    elif decision == "FAIL" and _loss_is_in_doubt(evidence):
         yield Finding("loss_on_scored_rows", "blind", facts)
     elif audited and code == "unaudited_loss":
         labels = audited.missing if evidence.question.queue is None else audited.labels.answers_to(stats.FIRST_LOOK)
         yield Finding(code, "fail", facts, (Remedy("check_the_judge", {"labels": labels}),))
     else:
         yield Finding(code, EFFECTS[decision], facts)
+
+
+def _loss_is_in_doubt(evidence: Evidence) -> bool:
+    question = evidence.question
+    is_untrusted = question.is_on_grades and trust_in(question, question.metric or "") == "untrusted"
+    return is_untrusted or _gaps_could_change(evidence, "FAIL") or left_out_could_change(evidence, "FAIL")
 
 
 def missing_rows(evidence: Evidence) -> Iterator[Finding]:
@@ -89,6 +96,8 @@ def _facts(evidence: Evidence) -> dict[str, Any]:
     facts: dict[str, Any] = {"change": found.interval, "rates": [found.baseline, found.candidate], "n": found.n}
     facts |= {"binary": evidence.scored.binary, "lost": found.lost, "gained": found.gained}
     facts["largest_likely_loss"] = audited.ruling.largest_likely_loss if audited else -found.interval.low
+    if scale := evidence.question.scales.get(evidence.question.metric or ""):
+        facts |= {"grades": [*map(scale.grade, facts["rates"])], "scale": scale}
     facts["has_gaps"] = evidence.gaps.total > 0
     if evidence.question.provisional and evidence.chance_so_far is not None:
         facts["chance_so_far"] = evidence.chance_so_far

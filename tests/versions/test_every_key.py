@@ -81,8 +81,9 @@ CANNOT_MATTER = {
         "monitoring": "backfill_days auto_approve_usd reread_minutes halt_grace_seconds keep_text_days replay_cases",
     },
     "It is copied into a comparison when a swap opens one.": {
-        "monitoring": "protect_criteria margin window_days evidence max_risk max_labels"
+        "monitoring": "margin window_days evidence max_risk max_labels"
     },
+    "It is part of the settings of each comparison that a swap opened.": {"monitoring": "protect_criteria"},
     "It says which stored days count, and those are among the rows.": {
         "traffic.moved_from": f"{SOURCE} public_key",
     },

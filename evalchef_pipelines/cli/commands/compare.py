@@ -47,6 +47,9 @@ def compare(
     protect: Annotated[
         list[str] | None, typer.Option(metavar="COL=VALUE", help="A slice that must not get worse.")
     ] = None,
+    protect_criteria: Annotated[
+        list[str] | None, typer.Option(metavar="COL=MARGIN", help="A criterion that must not get worse.")
+    ] = None,
     metric: Annotated[
         list[str] | None, typer.Option("--metric", help="Score output against reference: accuracy, ndcg@10, mrr...")
     ] = None,
@@ -67,9 +70,22 @@ def compare(
     Example: `evalchef compare results.csv --baseline old --candidate new --slice topic --html memo.html`
     """
     keywords = dict(locals())  # the parameters above are named as the keywords of `compare_file`
-    found = api.compare_file(**{**keywords, "protect": _protected(protect or [])})
+    found = api.compare_file(
+        **{**keywords, "protect": _protected(protect or []), "protect_criteria": _margins(protect_criteria or [])}
+    )
     written = [f"{'':<7}Memo: {path}" for path in (html, markdown) if path]
     emit(found.to_dict(), [*found.lines(), *written], DECISION_CODES[found.decision])
+
+
+def _margins(given: list[str]) -> dict[str, float]:
+    margins = {}
+    for text in given:
+        column, _, margin = text.rpartition("=")
+        try:
+            margins[column.strip()] = float(margin if column else "")
+        except ValueError:
+            raise InputError(f'--protect-criteria takes COL=MARGIN, such as Safety=0.01; got "{text}".') from None
+    return margins
 
 
 def _protected(given: list[str]) -> dict[str, list[str]]:
