@@ -4,6 +4,7 @@ import dagster as dg
 
 from evalchef_pipelines import calibration as engine
 from evalchef_pipelines.decisions.audits import draw_audits
+from evalchef_pipelines.decisions.labelling import draw_for_protected
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.labels import keep_weekly_plan, pull_labels
 from evalchef_pipelines.labels.storage import all_labels
@@ -41,7 +42,7 @@ def calibration(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
     found = engine.record_calibration(store)
     rates = {name: getattr(found, name) for name in ("kappa", "tpr", "tnr", "corrected_rate")}
     figures = {name: rate.estimate for name, rate in rates.items() if rate}
-    is_unsound = current_pin(store).model and (found.expired or found.status == "untrusted")
+    is_unsound = current_pin(store).model and (found.expired or found.status == "untrusted" or found.untrusted_criteria)
     return dg.MaterializeResult(
         metadata={"status": found.status, "labels": found.labels, **figures, "summary": found.describe()},
         check_results=[check_result("judge_is_sound", [found.describe()] if is_unsound else [], warns=True)],
@@ -52,7 +53,7 @@ def calibration(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
 def label_plan(store: dg.ResourceParam[Store], launch: dg.ResourceParam[Launch]) -> dg.MaterializeResult[None]:
     """One per week: a stratified random draw of rows for a person to label, and any audit that is owed."""
     wanted = current_pin(store).model and not launch.limit
-    items = [*keep_weekly_plan(store), *draw_audits(store)] if wanted else []
+    items = [*keep_weekly_plan(store), *draw_for_protected(store), *draw_audits(store)] if wanted else []
     return dg.MaterializeResult(metadata={"to_label": len(items)})
 
 

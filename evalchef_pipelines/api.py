@@ -9,7 +9,7 @@ from __future__ import annotations
 import getpass
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from evalchef_pipelines.calibration import Calibration
     from evalchef_pipelines.calibration.rescoring import RubricDiff
+    from evalchef_pipelines.calibration.result import CriterionCalibration
     from evalchef_pipelines.comparison import Comparison
     from evalchef_pipelines.comparison.baseline import Baseline
     from evalchef_pipelines.comparison.experiments import ExperimentDesign
@@ -456,17 +457,24 @@ class OpenProject:
             return diff_rubric(store, revision, run=f"rubric_diff/{uuid4()}", progress=progress)
 
     def plan_labels(
-        self, out: File | None = None, *, n: int | None = None, comparison: str | None = None, diagnostic: bool = False
+        self,
+        out: File | None = None,
+        *,
+        n: int | None = None,
+        comparison: str | None = None,
+        diagnostic: bool = False,
+        criterion: str | None = None,
     ) -> list[Item]:
         """Draws rows for a person to label, and writes them to `out` if there are any.
 
         A comparison gives what its decision still asks for, and nothing once it is settled, unless `n` is given.
+        `criterion` draws so as to measure the judge on that one, however rarely it fails.
         """
         from evalchef_pipelines.decisions.labelling import draw_labels
         from evalchef_pipelines.labels import write_plan
 
         with self._store() as store:
-            items = draw_labels(store, _positive("n", n), comparison, diagnostic)
+            items = draw_labels(store, _positive("n", n), comparison, diagnostic, criterion)
             if items and out:
                 write_plan(store, items, _path(out))
             return items
@@ -500,13 +508,24 @@ class OpenProject:
             return items
 
     def label(
-        self, label_id: str, verdict: str, *, labeller: str | None = None, note: str = "", criterion: str = ""
+        self,
+        label_id: str,
+        verdict: str = "",
+        *,
+        labeller: str | None = None,
+        note: str = "",
+        criterion: str = "",
+        criteria: Mapping[str, str | float | None] | None = None,
     ) -> None:
-        """Saves one label. It counts in a decision after `update_decisions` or `run`."""
+        """Saves one label. It counts in a decision after `update_decisions` or `run`.
+
+        `criteria` gives any criterion "pass", "fail", "n/a" or a grade. With no `verdict`, that follows from them.
+        """
         from evalchef_pipelines.labels import save_label
 
         with self._store() as store:
-            save_label(store, label_id, verdict, labeller=_person(labeller), note=note, criterion=criterion)
+            who = _person(labeller)
+            save_label(store, label_id, verdict, labeller=who, note=note, criterion=criterion, criteria=criteria)
 
     def remove_label(self, label_id: str, *, labeller: str | None = None) -> None:
         """Takes back one labeller's label."""
@@ -544,6 +563,13 @@ class OpenProject:
 
         with self._store() as store:
             return calibrate_project(store)
+
+    def calibrate_criterion(self, name: str) -> CriterionCalibration:
+        """The same for one criterion of the rubric."""
+        from evalchef_pipelines.calibration.project import calibrate_criterion
+
+        with self._store() as store:
+            return calibrate_criterion(store, name)
 
     def ladder(self, *, embeddings: str | None = None, rows: int = 5_000) -> ProjectLadder:
         """Finds the cheapest scorer that matches the judge. It calls no judge."""
@@ -758,9 +784,9 @@ class OpenProject:
 
     def table(self, name: str) -> pl.DataFrame:
         """The whole of one of the tables that `sql` can read."""
-        from evalchef_pipelines.store.query import STATE_VIEWS, STORED_TABLES
+        from evalchef_pipelines.store.query import TABLE_NAMES
 
-        if name not in (tables := [*STORED_TABLES, *STATE_VIEWS]):
+        if name not in (tables := TABLE_NAMES):
             raise InputError(f'There is no table "{name}". {suggest(name, tables, "Tables")}')
         return self.sql(f"SELECT * FROM {name}")
 

@@ -1,12 +1,22 @@
 """A calibration's figures, from labelled rows and the strata that drew them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
-from evalchef_pipelines.calibration.result import Calibration, UnvaryingLabeller, Weakness
-from evalchef_pipelines.stats import SIGNIFICANCE, Stratum, confusion_rates, corrected_rate, holm, trust, wilson
+from evalchef_pipelines.calibration.result import Calibration, Status, UnvaryingLabeller, Weakness
+from evalchef_pipelines.stats import (
+    SIGNIFICANCE,
+    Interval,
+    Stratum,
+    confusion_rates,
+    corrected_rate,
+    holm,
+    trust,
+    wilson,
+)
+from evalchef_pipelines.stats.grades import GradeStratum, grade_agreement
 from evalchef_pipelines.stats.rates import excess_p
 
 Error = Literal["miss", "false_alarm"]
@@ -20,19 +30,35 @@ def measure(strata: Sequence[Stratum], labelled: pl.DataFrame, min_kappa: float)
     """`labelled` has `passed` and `human`, and may have slices, `failed` (the judge's criteria) and `criterion`."""
     found = confusion_rates(strata)
     judge, human = labelled["passed"], labelled["human"]
-    cells = {"tp": judge & human, "fp": judge & ~human, "fn": ~judge & human, "tn": ~judge & ~human}
+    counts = label_counts(labelled)
     return Calibration(
         rows=sum(stratum.size for stratum in strata),
         labels=len(labelled),
-        status=trust(found.kappa, min_kappa).value,
+        status=status_from(found.kappa, min_kappa),
         min_kappa=min_kappa,
         **{name: getattr(found, name) for name in ("kappa", "tpr", "tnr", "ppv", "npv", "mcc", "accuracy")},
         corrected_rate=corrected_rate(strata),
         judge_rate=found.tp + found.fp,
-        confusion={name: getattr(found, name) for name in cells},
-        counts={name: int(rows.sum()) for name, rows in cells.items()},
+        confusion={name: getattr(found, name) for name in counts},
+        counts=counts,
         weaknesses=_weaknesses(labelled.with_columns(wrong=judge != human)),
     )
+
+
+def status_from(kappa: Interval | None, min_kappa: float) -> Status:
+    return trust(kappa, min_kappa).value
+
+
+def label_counts(labelled: pl.DataFrame) -> dict[str, int]:
+    judge, human = labelled["passed"], labelled["human"]
+    cells = {"tp": judge & human, "fp": judge & ~human, "fn": ~judge & human, "tn": ~judge & ~human}
+    return {name: int(rows.sum()) for name, rows in cells.items()}
+
+
+def grade_figures(strata: Sequence[GradeStratum], scale: tuple[float, float]) -> dict[str, Any]:
+    """As the fields of `GradeFigures`."""
+    found = grade_agreement(strata, scale)
+    return {"scale": scale, "weighted_kappa": found.kappa, "offset": found.offset, "corrected_mean": found.mean}
 
 
 def unvarying_labellers(given: pl.DataFrame) -> tuple[UnvaryingLabeller, ...]:

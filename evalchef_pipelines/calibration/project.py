@@ -8,12 +8,15 @@ from datetime import timedelta
 import polars as pl
 
 from evalchef_pipelines.calibration.agreement import SLICE, measure, unvarying_labellers
+from evalchef_pipelines.calibration.criteria import calibrate_criteria
 from evalchef_pipelines.calibration.record import judge_record
-from evalchef_pipelines.calibration.result import Calibration
+from evalchef_pipelines.calibration.result import Calibration, CriterionCalibration
 from evalchef_pipelines.judging import Pin, current_pin
 from evalchef_pipelines.labels.disputes import parties, ties_going_to
+from evalchef_pipelines.labels.marks import criterion_named
 from evalchef_pipelines.labels.plans import plans_of
 from evalchef_pipelines.labels.storage import (
+    CRITERION,
     DIAGNOSTIC,
     WEEKLY,
     all_labels,
@@ -29,6 +32,8 @@ _NOT_RANDOM = (
     "No plan drew these labels, so they may not be a fair sample, and cannot prove the judge either way. "
     "Draw some with `evalchef label plan --out labels.csv`."
 )
+_UNJUDGED = "{count:,} labelled rows have no verdict under this pin yet. `evalchef run` judges them."
+_NO_JUDGE_YET = "There is no judge yet. These {count:,} labels will calibrate the one that you add."
 _DISPUTED = (
     "People disagree on {count:,} of the labelled answers, and the figures take the side that is less kind to the "
     "judge. Settle them with `evalchef review`, or `evalchef label plan --disputed --out disputed.csv`."
@@ -40,6 +45,8 @@ class SpentLabels:
     text_hashes: tuple[str, ...] = ()
 
 
+CRITERION_STATUS = "criterion_status"
+"""The kind of event that notes a change in one criterion's status."""
 LOOSE_VERDICTS = RecordKind("label_verdicts", dict[str, bool])
 """For each pin, whether it passes each labelled text that is in no sample, by the text's hash."""
 _KIND, _SPENT = RecordKind("calibration", Calibration), RecordKind("spent_labels", SpentLabels)
@@ -66,12 +73,14 @@ def _verdict_items(store: Store) -> pl.DataFrame:
     is_diagnostic = pl.col("series").str.starts_with(DIAGNOSTIC).fill_null(False)
     items = items_with_labels(store).filter(~is_diagnostic, kind="verdict")
     items = items.filter(~pl.col("text_hash").is_in(texts_set_aside(store, items["part"].drop_nulls()).implode()))
-    return items.with_columns(human=pl.col("verdict") == "pass")
+    is_for_criterion = pl.col("series").str.starts_with(CRITERION).fill_null(False)
+    return items.with_columns(human=pl.col("verdict") == "pass", is_for_criterion=is_for_criterion)
 
 
 def labelled_rows(store: Store) -> pl.DataFrame:
     """Each labelled text that is still kept, once, with `human`, and the `stratum` and `stratum_size` that drew it."""
-    items = _verdict_items(store).drop_nulls("human").sort("plan", "label_id", nulls_last=True)
+    items = _verdict_items(store).filter(~pl.col("is_for_criterion")).drop_nulls("human")
+    items = items.sort("plan", "label_id", nulls_last=True)
     items = items.unique("text_hash", keep="first", maintain_order=True)
     sizes = {
         f"{plan['plan']}/{name}": float(size["rows"])
@@ -116,23 +125,58 @@ def calibrate_project(store: Store) -> Calibration:
         with ties_going_to(person):
             readings.append(_calibration(store))
     if not readings:
-        return _calibration(store)
+        return _with_criteria(store, _calibration(store))
     found = min(readings, key=lambda reading: reading.kappa.estimate if reading.kappa else -1)
     count = disputes["text_hash"].n_unique()
-    return replace(
+    found = replace(
         found,
         status=found.status if all(reading.status == found.status for reading in readings) else "unproven",
         disputed=count,
         warnings=(*found.warnings, _DISPUTED.format(count=count)),
     )
+    return _with_criteria(store, found)
+
+
+def calibrate_criterion(store: Store, criterion: str) -> CriterionCalibration:
+    name = criterion_named(criterion, current_pin(store))
+    found = calibrate_project(store)
+    return next((one for one in found.criteria if one.name == name), CriterionCalibration(name))
+
+
+def _with_criteria(store: Store, overall: Calibration) -> Calibration:
+    pin = current_pin(store)
+    names = [name for name in pin.criteria if name not in (pin.judge or {}).get("unassessable", ())]
+    if not names:
+        return overall
+    given = all_labels(store, partial=True).filter(_counts(store, pin), kind="verdict")
+    if given.is_empty() or (len(pin.names) == 1 and not pin.scales and not plans_of(store, CRITERION)):
+        # With one criterion and no check, the verdict is that criterion's.
+        shared = ("status", "min_kappa", "labels", "kappa", "tpr", "tnr", "corrected_rate", "counts")
+        figures = {figure: getattr(overall, figure) for figure in shared}
+        return replace(overall, criteria=tuple(CriterionCalibration(name, **figures) for name in names))
+    items = _verdict_items(store)
+    is_own = pl.col("label_id").is_in(given["label_id"].implode())
+    whole = _started_draws(store, items).with_columns(is_labelled=_counts(store, pin).fill_null(False))
+    for_criteria = items.filter("is_for_criterion").with_columns(is_labelled=is_own)
+    for_criteria = for_criteria.filter(pl.col("is_labelled").any().over("plan", "drawn_at"))
+    found = calibrate_criteria(store, pin, pl.concat([whole, for_criteria]), given, names)
+    return replace(overall, criteria=tuple(found))
+
+
+def _is_fresh(store: Store) -> pl.Expr:
+    return pl.col("labelled_at") >= store.now() - timedelta(days=store.project.config.calibration.valid_days)
+
+
+def _counts(store: Store, pin: Pin) -> pl.Expr:
+    """Whether a label is fresh, and did not shape this rubric."""
+    spent = store.records.get(_SPENT, pin.rubric or "") or SpentLabels()
+    return _is_fresh(store) & ~pl.col("text_hash").is_in(pl.Series(spent.text_hashes, dtype=pl.String).implode())
 
 
 def _calibration(store: Store) -> Calibration:
     settings, pin = store.project.config.calibration, current_pin(store)
     items = _verdict_items(store)
-    spent = store.records.get(_SPENT, pin.rubric or "") or SpentLabels()
-    is_fresh = pl.col("labelled_at") >= store.now() - timedelta(days=settings.valid_days)
-    fresh = items.filter(is_fresh, ~pl.col("text_hash").is_in(pl.Series(spent.text_hashes, dtype=pl.String).implode()))
+    is_fresh, fresh = _is_fresh(store), items.filter(_counts(store, pin), ~pl.col("is_for_criterion"))
     rows = spread_slices(with_verdicts(store, fresh, pin.id))
     unjudged, rows = rows["passed"].null_count(), rows.drop_nulls("passed")
     unplanned = rows.filter(pl.col("plan").is_null())
@@ -143,7 +187,7 @@ def _calibration(store: Store) -> Calibration:
         found = measure([one_stratum], unplanned, settings.min_kappa)
         found = replace(found, status="unproven", corrected_rate=None, warnings=(_NOT_RANDOM,))
     found, record = found or Calibration(min_kappa=settings.min_kappa), judge_record(store, pin.id)
-    waiting = (f"{unjudged:,} labelled rows have no verdict under this pin yet. `evalchef run` judges them.",)
+    waiting = ((_NO_JUDGE_YET if pin.kind == "none" else _UNJUDGED).format(count=unjudged),)
     given = all_labels(store).filter(is_fresh).unique(["text_hash", "labeller"], keep="last")
     given = given.join(rows.select("text_hash", "passed").unique("text_hash"), on="text_hash")
     unvarying = unvarying_labellers(given.with_columns(human=pl.col("verdict") == "pass"))
@@ -192,12 +236,19 @@ def _from_plans(store: Store, pin: Pin, items: pl.DataFrame, rows: pl.DataFrame)
 
 
 def _started_draws(store: Store, items: pl.DataFrame) -> pl.DataFrame:
-    """The items of draws that people have begun. Labels that a draw inherits are no random sample on their own."""
+    """The items of draws that people have begun. Labels that a draw inherits are no random sample on their own.
+
+    A criterion's plan is left out: it asks about that criterion, and may get a verdict only where that fails.
+    """
     is_labelled = pl.col("human").is_not_null()
     is_own = pl.col("label_id").is_in(all_labels(store)["label_id"].implode())
     is_picked = is_labelled & pl.col("text_hash").is_in(items.filter(pl.col("plan").is_null())["text_hash"].implode())
+    # Until a draw is finished, the labels that it inherits from a criterion's plan would be too many of its labels.
+    of_criteria = items.filter("is_for_criterion", is_own)["text_hash"]
+    is_lent = is_labelled & ~is_own & pl.col("text_hash").is_in(of_criteria.implode())
     is_begun = is_own.any() & (2 * is_picked.sum() <= is_labelled.sum())
-    return items.filter((is_labelled.all() | is_begun).over("plan", "drawn_at", "look"))
+    counts = (is_labelled.all() | (is_begun & ~is_lent)).over("plan", "drawn_at", "look")
+    return items.filter(counts, ~pl.col("is_for_criterion"))
 
 
 def _stratum(labelled: pl.DataFrame, size: dict[str, float], share: float, name: str, same_pin: bool) -> Stratum:
@@ -220,6 +271,9 @@ def record_calibration(store: Store) -> Calibration:
     if _status_word(found) != _status_word(last or Calibration()):
         kappa = found.kappa and found.kappa.estimate
         store.history.add("calibration", str(found.pin), status=_status_word(found), kappa=kappa, labels=found.labels)
+    for one in found.criteria:
+        if one.status != (last or Calibration()).status_of(one.name):
+            store.history.add(CRITERION_STATUS, f"{found.pin}/{one.name}", status=one.status, labels=one.labels)
     store.records.put(_KIND, f"{found.pin}/{store.today():%G-W%V}", found)
     store.records.put(_KIND, f"{found.pin}/latest", found)
     return found

@@ -9,6 +9,7 @@ import polars as pl
 from evalchef_pipelines.calibration.project import LOOSE_VERDICTS, labelled_rows, with_verdicts
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import Progress, Rubric, current_pin, judge_rows, project_rubric
+from evalchef_pipelines.labels.plans import UNJUDGED
 from evalchef_pipelines.stats import Interval, JudgeChange, judge_change, paired_difference
 from evalchef_pipelines.store import RecordKind, Store
 
@@ -78,13 +79,20 @@ def diff_rubric(store: Store, revision: Rubric, *, run: str, progress: Progress 
 
 
 def judge_loose_labels(store: Store, *, run: str) -> int:
-    """Labelled text that is in no sample has no verdict until it is judged here. Gives how many rows were."""
+    """Labelled text that is in no sample has no verdict until it is judged here. Gives how many rows were.
+
+    Nor may text that was labelled before there was a judge, whose days a backfill need not reach.
+    """
     pin = current_pin(store)
     known = store.records.get(LOOSE_VERDICTS, pin.id) or {}
-    rows = labelled_rows(store).filter(pl.col("part").is_null(), ~pl.col("text_hash").is_in(list(known)))
+    rows = labelled_rows(store).filter(~pl.col("text_hash").is_in(list(known)))
+    early = rows.filter(pl.col("stratum").str.ends_with(f"/{UNJUDGED}"))
+    rows = rows.filter(pl.col("part").is_null()).select(_SAMPLE)
+    if len(early) and pin.kind != "none":
+        rows = pl.concat([rows, with_verdicts(store, early, pin.id).filter(pl.col("passed").is_null()).select(_SAMPLE)])
     if rows.is_empty() or pin.kind == "none":
         return 0
-    verdicts = judge_rows(store, rows.select(_SAMPLE), run=run, resume_as="labels").judgements.drop_nulls("passed")
+    verdicts = judge_rows(store, rows, run=run, resume_as="labels").judgements.drop_nulls("passed")
     store.records.put(LOOSE_VERDICTS, pin.id, known | dict(verdicts.select("text_hash", "passed").iter_rows()))
     return len(verdicts)
 

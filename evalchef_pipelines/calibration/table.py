@@ -7,8 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from evalchef_pipelines.calibration.agreement import SLICE, measure, unvarying_labellers
+from evalchef_pipelines.calibration.agreement import SLICE, measure, status_from, unvarying_labellers
 from evalchef_pipelines.calibration.result import Calibration
+from evalchef_pipelines.calibration.table_grades import table_grades
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.sources.files import Columns
 from evalchef_pipelines.stats import verdict_strata
@@ -51,14 +52,22 @@ def calibrate(
     threshold: float | None = None,
     human_threshold: float | None = None,
     min_kappa: float = 0.4,
+    scale: tuple[float, float] | None = None,
 ) -> Calibration:
     """How well the verdicts in `score` agree with the labels in `human`, which is empty where nobody labelled.
 
     The labelled rows are taken to be random within each verdict. A threshold is the lowest grade that passes.
+    Two columns of grades on one `scale` (default: from the lowest grade to the highest) need no threshold.
     """
     table = as_columns(frame)
     table.require(score, "Name the judge's column with --score.")
     table.require(human, "Name the column of people's labels with --human.")
+    grades = table_grades(table, score, human, scale) if scale or threshold == human_threshold else {}
+    if grades and threshold is None and human_threshold is None:
+        if as_names(slice):
+            raise InputError("Errors by slice need verdicts. Give --threshold and --human-threshold, or no --slice.")
+        kappa, size = grades["weighted_kappa"], table.scores(score).count()
+        return Calibration(size, grades["grades"], status_from(kappa, min_kappa), min_kappa, kappa, **grades)
     rows = pl.DataFrame(
         {
             "passed": table.verdicts(score, threshold=threshold, hint="Give the lowest that passes as --threshold."),
@@ -78,7 +87,7 @@ def calibrate(
     warnings = tuple(person.describe() for person in unvarying)
     if left_out := len(rows) - len(judged):
         warnings += (f"{left_out:,} rows have no verdict from the judge, and are left out.",)
-    found = measure(strata, labelled, min_kappa)
+    found = replace(measure(strata, labelled, min_kappa), **grades)
     if all(stratum.labelled or not stratum.size for stratum in strata):
         return replace(found, unvarying=unvarying, warnings=warnings)
     warnings += ("Every label is on rows with the same verdict. Label some that the judge decided the other way.",)

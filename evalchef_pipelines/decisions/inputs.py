@@ -19,7 +19,7 @@ from evalchef_pipelines.config.approvals import approval_of
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.plugins import source_digest
-from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging import current_pin, find_name
 from evalchef_pipelines.labels.external import label_source_versions, pulled_under
 from evalchef_pipelines.labels.storage import all_labels, disputed_labels, items_with_labels
 from evalchef_pipelines.model.versions import Versions, changed
@@ -153,8 +153,9 @@ def label_versions(store: Store, spec: ComparisonSpec, calibrate: Calibrate | No
         return found
     if votes := labels_on(store, spec, items).select("text_hash", "labeller", "verdict").sort(pl.all()).rows():
         found["labels given"] = digest(votes)
+    calibrate = calibrate or calibration_once(store)
     if spec.evidence != "labels" and not spec.pairwise:
-        calibration = (calibrate or calibration_once(store))()
+        calibration = calibrate()
         standing = calibration.standing()
         if standing.untrusted:
             found["calibration"] = "untrusted"
@@ -164,7 +165,22 @@ def label_versions(store: Store, spec: ComparisonSpec, calibrate: Calibrate | No
             found["calibration"] = f"{standing.youden:.2f}" if standing.is_calibrated else "none"
         if spec.evidence == "calibrated" and standing.revoked:
             found["calibration"] += ", revoked"
+    heeds_criteria = not spec.pairwise and (spec.evidence != "labels" or spec.protect_criteria)
+    if heeds_criteria and (of_criteria := _trust_in_criteria(calibrate(), spec)):
+        found["calibration"] = f"{found.get('calibration', '')}/{digest(of_criteria)}"
     return found
+
+
+def _trust_in_criteria(calibration: Calibration, spec: ComparisonSpec) -> list[object]:
+    """A memo names each untrusted criterion, and the judge's figures on a protected one bear on the decision."""
+    names = [one.name for one in calibration.criteria]
+    protected = {find_name(key, names) for key in spec.protect_criteria}
+    figures = [
+        (one.name, one.status, one.counts, [f"{rate.estimate:.2f}" for rate in (one.tpr, one.tnr) if rate])
+        for one in calibration.criteria
+        if one.name in protected and one.labels
+    ]
+    return [*figures, *calibration.untrusted_criteria * (calibration.status != "untrusted")]
 
 
 def labels_on(store: Store, spec: ComparisonSpec, items: pl.DataFrame | None = None) -> pl.DataFrame:

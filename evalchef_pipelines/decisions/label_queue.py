@@ -8,7 +8,7 @@ from evalchef_pipelines.comparison import Comparison, Loaded
 from evalchef_pipelines.comparison.label_draws import LabelQueue, series_of
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.labels.plans import ask_through, plans_of
-from evalchef_pipelines.labels.storage import DIAGNOSTIC, WEEKLY
+from evalchef_pipelines.labels.storage import OF_NO_COMPARISON
 from evalchef_pipelines.stats import AUDIT_LABELS
 from evalchef_pipelines.store import Store
 
@@ -44,7 +44,7 @@ def close_other_queues(store: Store, live: Sequence[ComparisonSpec]) -> None:
     """Nobody is asked about a comparison that was removed, acknowledged, rolled back or closed for good."""
     kept = {series for spec in live for series in series_of(spec)}
     others = {plan["series"] for plan in plans_of(store)} - kept
-    _withdraw(store, [series for series in others if not series.startswith((WEEKLY, DIAGNOSTIC))])
+    _withdraw(store, [series for series in others if not series.startswith(OF_NO_COMPARISON)])
 
 
 def _withdraw(store: Store, names: Iterable[str]) -> None:

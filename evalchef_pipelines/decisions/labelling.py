@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from evalchef_pipelines import labels, replay
+from evalchef_pipelines.calibration import calibrate_project
 from evalchef_pipelines.comparison import Comparison, find_comparison
 from evalchef_pipelines.comparison.label_draws import LabelQueue, series_of
 from evalchef_pipelines.comparison.register import find_decision
@@ -12,8 +13,10 @@ from evalchef_pipelines.decisions.audits import draw_audits
 from evalchef_pipelines.decisions.label_queue import weigh_and_ask
 from evalchef_pipelines.decisions.project import decide_again, open_comparisons
 from evalchef_pipelines.decisions.weighing import weigh
-from evalchef_pipelines.errors import NoVerdictsError
+from evalchef_pipelines.errors import InputError, NoVerdictsError
+from evalchef_pipelines.judging import current_pin, find_name
 from evalchef_pipelines.labels.storage import items_with_labels
+from evalchef_pipelines.labels.weekly import keep_criterion_plan
 from evalchef_pipelines.stats import AUDIT_LABELS, FIRST_LOOK
 from evalchef_pipelines.store import Store
 
@@ -37,12 +40,19 @@ class LabelProgress:
         return max((remedy.facts.get("beyond", 0) for remedy in remedies), default=0)
 
 
-def draw_labels(store: Store, n: int | None, comparison: str | None, diagnostic: bool) -> list[labels.Item]:
-    """For a comparison's audit, else the judge's least sure rows, else the week's plan."""
+def draw_labels(
+    store: Store, n: int | None, comparison: str | None, diagnostic: bool, criterion: str | None = None
+) -> list[labels.Item]:
+    """For a criterion, a comparison's audit or the judge's least sure rows; else all that the week asks for."""
+    if criterion is not None:
+        if comparison or diagnostic:
+            raise InputError("--criterion draws a plan of its own. Leave out --comparison and --diagnostic.")
+        return labels.draw_criterion_plan(store, criterion, n)
     if not comparison and diagnostic:
         return labels.draw_diagnostic_plan(store, n)
     if not comparison:
-        return labels.draw_weekly_plan(store, n) + (draw_audits(store) if n is None else [])
+        weekly = labels.draw_weekly_plan(store, n)
+        return weekly if n else [*weekly, *draw_for_protected(store), *draw_audits(store)]
     spec = find_comparison(store, comparison)
     loaded = replay.rows_for(store, spec)
     if loaded.basis != "judge":
@@ -61,6 +71,21 @@ def draw_labels(store: Store, n: int | None, comparison: str | None, diagnostic:
     if n is not None:
         decide_again(store, [spec], draw_labels=False)  # the new rows may have taken over earlier labels
     return items
+
+
+def draw_for_protected(store: Store) -> list[labels.Item]:
+    """The week's rows for each protected criterion on which the judge is unproven. An untrusted one needs mending."""
+    config, pin = store.project.config, current_pin(store)
+    written = [
+        *config.monitoring.protect_criteria,
+        *(key for spec in config.comparisons for key in spec.protect_criteria),
+    ]
+    names = dict.fromkeys(filter(None, (find_name(key, pin.criteria) for key in written)))
+    if not names:
+        return []
+    calibration = calibrate_project(store)
+    unproven = [name for name in names if calibration.status_of(name) == "unproven"]
+    return [item for name in unproven for item in keep_criterion_plan(store, name)]
 
 
 def label_progress(store: Store) -> list[LabelProgress]:

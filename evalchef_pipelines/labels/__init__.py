@@ -12,4 +12,9 @@ from evalchef_pipelines.labels.storage import (
     remove_label,
     save_label,
 )
-from evalchef_pipelines.labels.weekly import draw_diagnostic_plan, draw_weekly_plan, keep_weekly_plan
+from evalchef_pipelines.labels.weekly import (
+    draw_criterion_plan,
+    draw_diagnostic_plan,
+    draw_weekly_plan,
+    keep_weekly_plan,
+)

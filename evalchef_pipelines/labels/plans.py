@@ -17,7 +17,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from evalchef_pipelines.config.hashing import digest
-from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging import current_pin, stored_pin
 from evalchef_pipelines.labels.storage import Kind, items_with_labels, new_label_id
 from evalchef_pipelines.stats import LEAST_PER_VERDICT, allocate_labels
 from evalchef_pipelines.store import Store
@@ -25,14 +25,19 @@ from evalchef_pipelines.store.damage import LOST
 from evalchef_pipelines.store.schemas.pools import LABEL_POOLS
 from evalchef_pipelines.store.sql.labels import label_items, label_plans
 
+UNJUDGED = "unjudged"
+"""The one stratum of a plan that was drawn before there was a judge."""
+
 _COPIED = ("part", "id", "arm", "weight", "passed", "text_hash", "conversation", "slices", "fields")
 
 
 def single_units(rows: pl.DataFrame) -> pl.DataFrame:
-    """Judged rows as units of one row, in strata by the judge's verdict."""
+    """Rows as units of one row, in strata by the judge's verdict."""
     return rows.with_columns(
         unit=pl.concat_str("part", "id", "arm", "repeat", "text_hash", separator="|"),
-        stratum=pl.when("passed").then(pl.lit("pass")).otherwise(pl.lit("fail")),
+        stratum=pl.col("passed").replace_strict(
+            {True: "pass", False: "fail"}, default=UNJUDGED, return_dtype=pl.String
+        ),
     )
 
 
@@ -56,12 +61,20 @@ def read_series(store: Store, series: str, units: pl.DataFrame) -> pl.DataFrame:
     return units.with_columns(human=human.cast(pl.Float64)).drop("verdict")
 
 
-def draw(store: Store, series: str, units: pl.DataFrame, total: int, *, kind: Kind = "verdict") -> None:
+def draw(
+    store: Store,
+    series: str,
+    units: pl.DataFrame,
+    total: int,
+    *,
+    kind: Kind = "verdict",
+    minimum: int = LEAST_PER_VERDICT,
+) -> None:
     """Draws `total` more units, or all that are left, and asks for them.
 
     `units` are samples with `part`, `passed`, `unit` and `stratum`.
     """
-    draw_looks(store, series, units, {1: total}, kind=kind, minimum=LEAST_PER_VERDICT)
+    draw_looks(store, series, units, {1: total}, kind=kind, minimum=minimum)
     ask_through(store, series, units, 1)
 
 
@@ -112,6 +125,13 @@ def plans_of(store: Store, prefix: str = "") -> list[sa.RowMapping]:
     query = sa.select(label_plans).where(label_plans.c.series.startswith(prefix, autoescape=True))
     with store.db.read() as connection:
         return list(connection.execute(query.order_by(label_plans.c.drawn_at, label_plans.c.plan)).mappings())
+
+
+def criteria_by_plan(store: Store) -> dict[str, tuple[str, ...]]:
+    """The criteria that the rubric had when each plan was drawn."""
+    plans = plans_of(store)
+    pins = {id_: stored_pin(store, id_) for id_ in {plan["pin"] for plan in plans}}
+    return {plan["plan"]: pin.criteria if (pin := pins[plan["pin"]]) else () for plan in plans}
 
 
 def item_row(row: dict[str, Any], label_id: str, now: datetime) -> dict[str, Any]:

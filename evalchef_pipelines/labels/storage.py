@@ -1,7 +1,7 @@
 """People's labels: saving them, and finding the label that belongs to a text."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -11,6 +11,9 @@ import sqlalchemy as sa
 
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging.rubric import find_name
+from evalchef_pipelines.labels import marks
 from evalchef_pipelines.labels.disputes import resolved, tied
 from evalchef_pipelines.sources.redaction import Redactor
 from evalchef_pipelines.store import Store
@@ -20,8 +23,10 @@ from evalchef_pipelines.store.sql.labels import LABELS_VIEW, label_items, label_
 Kind = Literal["verdict", "preference"]
 ANSWERS: dict[str, tuple[str, ...]] = {"verdict": ("pass", "fail"), "preference": ("a", "b", "same")}
 TEXT = ("input", "context", "reference", "output", "output_b", "fields")
-WEEKLY, DIAGNOSTIC = "weekly/", "diagnostic/"
+WEEKLY, DIAGNOSTIC, CRITERION = OF_NO_COMPARISON = "weekly/", "diagnostic/", "criterion/"
 """Prefixes of the names of series. Any other series belongs to a comparison."""
+SERIES_CRITERION = pl.col("series").str.extract(f"^{CRITERION}[^/]+/[^/]+/(.+)$")
+"""The criterion that a series was drawn to measure, or null. Its name comes after the week and the pool's hash."""
 SYNTHETIC = "synthetic"
 """The labeller of labels that were generated. A memo that rests on them says so."""
 
@@ -43,16 +48,20 @@ class Item:
     output_b: str | None = None
     round: int = 0
     """Its part of the queue. A comparison's labels count only when their round, and each before it, is finished."""
+    criterion: str | None = None
+    """The criterion that it was drawn to measure."""
 
 
 @dataclass(frozen=True)
 class Label:
     label_id: str
     labeller: str
-    verdict: str
+    verdict: str | None
     labelled_at: datetime
     criterion: str | None = None
     note: str | None = None
+    criteria: str | None = None
+    """Its marks, as JSON."""
 
 
 def new_label_id(*identity: object) -> str:
@@ -61,16 +70,48 @@ def new_label_id(*identity: object) -> str:
 
 
 def save_label(
-    store: Store, label_id: str, verdict: str, *, labeller: str, note: str | None = None, criterion: str | None = None
+    store: Store,
+    label_id: str,
+    verdict: str | None,
+    *,
+    labeller: str,
+    note: str | None = None,
+    criterion: str | None = None,
+    criteria: Mapping[str, object] | None = None,
 ) -> None:
-    """Replaces any earlier label of this labeller on the item."""
+    """Replaces any earlier label of this labeller on the item. With no `verdict`, it follows from `criteria`."""
+    query = sa.select(label_items.c.kind, label_plans.c.series).where(label_items.c.label_id == label_id)
     with store.db.read() as connection:
-        kind = connection.scalar(sa.select(label_items.c.kind).filter_by(label_id=label_id))
-    if kind is None:
+        item = connection.execute(query.outerjoin(label_plans, label_plans.c.plan == label_items.c.plan)).first()
+    if item is None:
         raise InputError(f'No plan drew "{label_id}". Draw rows with `evalchef label plan`.')
-    if verdict not in ANSWERS[kind]:
-        raise InputError(f'"{verdict}" is no label for this item. Give one of: {", ".join(ANSWERS[kind])}.')
-    save_labels(store, [Label(label_id, labeller, verdict, store.now(), criterion or None, note or None)])
+    given: marks.Marks = {}
+    if criterion or criteria:
+        pin = current_pin(store)
+        given = marks.checked_marks(criteria or {}, pin)
+        if criterion and pin.criteria:
+            criterion = find_name(criterion, pin.names) or marks.criterion_named(criterion, pin)
+        verdict = verdict or marks.whole_verdict(given, pin, may_be_partial=may_be_partial(item.series))
+        criterion = criterion or marks.first_failed(verdict, given, pin)
+    if given and item.kind != "verdict":
+        raise InputError("This item asks which of two answers is better, so it takes no mark for a criterion.")
+    if marks.contradicts(verdict, given):
+        raise InputError("An answer that fails a criterion cannot pass. Change one of the two.")
+    if given and not verdict and not may_be_partial(item.series):
+        raise InputError("Say whether the answer passes, or mark every criterion.")
+    if verdict not in ANSWERS[item.kind] and (verdict or not given):
+        raise InputError(f'"{verdict or ""}" is no label for this item. Give one of: {", ".join(ANSWERS[item.kind])}.')
+    label = Label(label_id, labeller, verdict, store.now(), criterion or None, note or None, marks.encode(given))
+    save_labels(store, [label])
+
+
+def criterion_of(series: str) -> str | None:
+    return series.split("/", 3)[3] if series.startswith(CRITERION) else None
+
+
+def may_be_partial(series: str | None) -> bool:
+    """Whether a label can do without a verdict on the whole answer. The weekly check and the audits need one."""
+    return series is None or series.startswith((CRITERION, DIAGNOSTIC))
 
 
 def save_labels(store: Store, given: Sequence[Label], items: Sequence[dict[str, Any]] = ()) -> None:
@@ -82,7 +123,8 @@ def save_labels(store: Store, given: Sequence[Label], items: Sequence[dict[str, 
             connection.execute(store.db.insert(label_items).on_conflict_do_nothing(), list(items))
         if given:
             upsert = insert.on_conflict_do_update(index_elements=labels.primary_key, set_=changes)
-            connection.execute(upsert, [{**vars(label), "note": redactor.text(label.note)} for label in given])
+            rows = [{**vars(one), "verdict": one.verdict or "", "note": redactor.text(one.note)} for one in given]
+            connection.execute(upsert, rows)
 
 
 def remove_label(store: Store, label_id: str, labeller: str) -> None:
@@ -90,9 +132,10 @@ def remove_label(store: Store, label_id: str, labeller: str) -> None:
         connection.execute(labels.delete().filter_by(label_id=label_id, labeller=labeller))
 
 
-def all_labels(store: Store) -> pl.DataFrame:
-    """Oldest first."""
-    return read_frame(store.db, LABELS_VIEW).sort("labelled_at", "labeller", "label_id")
+def all_labels(store: Store, *, partial: bool = False) -> pl.DataFrame:
+    """Oldest first. `partial` adds those that mark some criteria, and give the answer no verdict."""
+    given = read_frame(store.db, LABELS_VIEW).sort("labelled_at", "labeller", "label_id")
+    return given if partial else given.drop_nulls("verdict")
 
 
 def counted_labels(store: Store) -> pl.DataFrame:
@@ -154,31 +197,48 @@ def texts_of(store: Store, label_ids: Sequence[str]) -> pl.DataFrame:
 def open_items(store: Store, series: Iterable[str] | None = None) -> list[Item]:
     """Asked for and not labelled yet, round by round and else in random order. Comparisons come first.
 
-    Default: of the comparisons, the latest weekly plan, and recent diagnostic plans.
+    Default: of the comparisons, the latest weekly plan and each criterion's, and recent diagnostic plans.
     """
-    items = items_with_labels(store, series)
-    is_audit = ~pl.col("series").str.contains(f"^({WEEKLY}|{DIAGNOSTIC})")
+    items = items_with_labels(store, series).with_columns(asked=SERIES_CRITERION)
+    is_audit = ~pl.col("series").str.contains(f"^({'|'.join(OF_NO_COMPARISON)})")
     if series is None:
         is_weekly = pl.col("series").str.starts_with(WEEKLY)
         latest = pl.col("series").filter(is_weekly).sort_by(pl.col("drawn_at").filter(is_weekly)).last()
         since = store.now() - timedelta(days=store.project.config.calibration.valid_days)
         items = items.filter(~is_weekly | (pl.col("series") == latest), is_audit | (pl.col("drawn_at") >= since))
-    waiting = items.filter(pl.col("verdict").is_null(), ~pl.col("withdrawn"))
+        if items["asked"].count():
+            is_latest = pl.col("series") == pl.col("series").sort_by("drawn_at").last().over("asked")
+            is_in_rubric = pl.col("asked").is_in(list(current_pin(store).criteria))
+            items = items.filter(pl.col("asked").is_null() | (is_latest & is_in_rubric))
+    waiting = _unanswered(store, items).filter(~pl.col("withdrawn"))
     waiting = waiting.with_columns(round=pl.when(is_audit).then("look").otherwise(_LAST_ROUND)).sort(
         "round", "label_id"
     )
     return _as_shown(store, waiting.filter(pl.col("text_hash").is_first_distinct() | ~is_audit))
 
 
+def _unanswered(store: Store, items: pl.DataFrame) -> pl.DataFrame:
+    """A row that was drawn for one criterion takes another label of its text only if that marks the criterion."""
+    whole, for_criteria = items.filter(pl.col("asked").is_null()), items.drop_nulls("asked")
+    if len(for_criteria):
+        given = all_labels(store, partial=True)
+        since = store.now() - timedelta(days=store.project.config.calibration.valid_days)
+        valid = given.drop_nulls("criteria").filter(pl.col("labelled_at") >= since).select("text_hash", "criteria")
+        marked = [(text, name) for text, stored in valid.iter_rows() for name in marks.decode(stored)]
+        known = pl.DataFrame(marked, schema={"text_hash": pl.String, "asked": pl.String}, orient="row")
+        for_criteria = for_criteria.join(given, on="label_id", how="anti").join(known, on=known.columns, how="anti")
+    return pl.concat([whole.filter(pl.col("verdict").is_null()), for_criteria])
+
+
 def disputed_items(store: Store) -> list[Item]:
     """One item for each text that is in dispute."""
     disputes = disputed_labels(store).sort("plan", "label_id", nulls_last=True).unique("text_hash", keep="first")
-    return _as_shown(store, disputes.with_columns(pl.col("plan").fill_null(""), round=0))
+    return _as_shown(store, disputes.with_columns(pl.col("plan").fill_null(""), round=0, asked=None))
 
 
 def _as_shown(store: Store, items: pl.DataFrame) -> list[Item]:
     texts = texts_of(store, items["label_id"].to_list()).drop("fields")
-    shown = items.select("label_id", "kind", "plan", "round").join(texts, on="label_id")
+    shown = items.select("label_id", "kind", "plan", "round", criterion="asked").join(texts, on="label_id")
     rows = shown.filter(pl.col("input").is_not_null()).sort("round", "label_id").iter_rows(named=True)
     return [Item(**{**row, "context": row["context"] or []}) for row in rows]
 

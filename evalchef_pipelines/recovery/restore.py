@@ -250,7 +250,7 @@ def _would_overwrite(root: Path, saved_files: Path) -> list[Path]:
 
 def _verdicts(db: Database) -> set[tuple[str, ...]]:
     with db.read() as connection:
-        return set(map(tuple, connection.execute(sa.select(labels.c.label_id, labels.c.labeller, labels.c.verdict))))
+        return set(map(tuple, connection.execute(sa.select(*labels.c["label_id", "labeller", "verdict", "criteria"]))))
 
 
 def _count(db: Database, table: sa.Table) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from evalchef_pipelines.calibration import last_recheck, stored_calibration
+from evalchef_pipelines.calibration.project import CRITERION_STATUS
 from evalchef_pipelines.calibration.result import REVOKED
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.decisions.gate import read_gate
@@ -115,6 +116,12 @@ def _judge_alerts(store: Store) -> Iterator[Alert]:
         title = "The judge's calibration has expired" if calibration.expired else "The judge is untrusted"
         step = "Label with `evalchef review`." if calibration.expired else "`evalchef calibrate` shows where it errs."
         yield Alert("judge", f"calibration/{occasion}", title, calibration.describe(), step)
+    for one in calibration.criteria if calibration and calibration.status != "untrusted" else ():
+        if one.status == "untrusted":
+            changes = store.history.events(CRITERION_STATUS, f"{current_pin(store).id}/{one.name}", last=1)
+            key, title = f"criterion/{[event.id for event in changes]}", f"The judge is untrusted on {one.name}"
+            step = "Reword that criterion, and try the revision with `evalchef rubric diff FILE`."
+            yield Alert("judge", key, title, one.describe(), step)
     for event in store.history.events("judge_record", current_pin(store).id, last=1):
         if event.detail["revoked"]:
             step = "`evalchef calibrate` has its record."

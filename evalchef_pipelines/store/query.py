@@ -10,6 +10,7 @@ import polars as pl
 
 from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.store.frames import read_frame
+from evalchef_pipelines.store.schemas.calibrations import CALIBRATIONS, calibration_rows
 from evalchef_pipelines.store.schemas.judgements import CRITERIA, JUDGEMENTS
 from evalchef_pipelines.store.schemas.preferences import PREFERENCES
 from evalchef_pipelines.store.schemas.quality import QUALITY
@@ -34,6 +35,15 @@ STATE_VIEWS = {
     "labels": (LABELS_VIEW, "One row per label and labeller. `plan` is null for a label that no plan drew."),
     "spend": (SPEND_VIEW, "One row per paid attempt."),
 }
+RECORD_TABLES = {
+    "calibrations": (
+        CALIBRATIONS,
+        "One row per pin and week for the whole verdict, and one for each criterion, as last recorded in that week.",
+        calibration_rows,
+    ),
+}
+"""Stored results as rows. Each has a function that makes them from the records."""
+TABLE_NAMES = [*STORED_TABLES, *STATE_VIEWS, *RECORD_TABLES]
 # The query can reach these tables and nothing else: no file, no extension, no network.
 _SEALED: dict[str, Any] = {"autoinstall_known_extensions": False, "enable_external_access": False}
 
@@ -43,6 +53,7 @@ def run_query(store: Store, query: str, pin: str) -> pl.DataFrame:
     readers: dict[str, Callable[[], pl.DataFrame]] = {
         **{name: partial(store.tables.read, table) for name, (table, _) in STORED_TABLES.items()},
         **{name: partial(read_frame, store.db, view) for name, (view, _) in STATE_VIEWS.items()},
+        **{name: partial(rows, store.records) for name, (_, _, rows) in RECORD_TABLES.items()},
         "judgements": partial(store.tables.read, JUDGEMENTS, pin=pin),
     }
     words = set(re.findall(r"\w+", query.lower()))

@@ -14,7 +14,7 @@ from evalchef_pipelines.cli.common import Panel
 from evalchef_pipelines.cli.contract import contract
 from evalchef_pipelines.config import Config
 from evalchef_pipelines.decisions.page import standalone_page
-from evalchef_pipelines.store.query import STATE_VIEWS, STORED_TABLES
+from evalchef_pipelines.store.query import RECORD_TABLES, STATE_VIEWS, STORED_TABLES
 
 DOCS = Path(__file__).parents[2] / "docs"
 GENERATED = "<!-- Written by `make docs` from the code. -->"
@@ -125,7 +125,7 @@ def tables():
         "`evalchef sql` runs one DuckDB query that only reads, over these tables. It can reach no file and no network.",
         '```sh\nevalchef sql "SELECT arm, avg(passed::int) AS rate FROM judgements GROUP BY arm"\n```',
     ]
-    for name, (stored, grain) in STORED_TABLES.items():
+    for name, (stored, grain, *_) in (STORED_TABLES | RECORD_TABLES).items():
         rows = [
             (f"`{column}`", str(about.dtype).partition("(")[0], about.description)
             for column, about in stored.columns.items()

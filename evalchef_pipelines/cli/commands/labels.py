@@ -1,6 +1,7 @@
 """`evalchef label`, `calibrate`, `review` and `rubric`: holding the judge to people's labels."""
 
 import os
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +17,10 @@ from evalchef_pipelines.wording import count, shorten
 if TYPE_CHECKING:
     from evalchef_pipelines.comparison.result import Comparison
     from evalchef_pipelines.decisions.labelling import LabelProgress
+    from evalchef_pipelines.judging import Rubric
+    from evalchef_pipelines.labels import Item
+
+_ADD_A_JUDGE = "write a rubric from the notes, name it under [judge], and `evalchef run`."
 
 label_app = app.group("label", "Draw rows for people to label, and take their labels back.", Panel.TRUST)
 rubric_app = app.group("rubric", "Approve the rubric, or try a revision of it.", Panel.TRUST)
@@ -35,17 +40,20 @@ def plan(
     disputed: Annotated[
         bool, typer.Option("--disputed", help="The rows on which people disagree, for a third person to settle.")
     ] = False,
+    criterion: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Measure the judge on this criterion, however rarely it fails.")
+    ] = None,
 ) -> None:
     """Draw rows at random for a person to label. The file shows neither the arm nor the judge's verdict.
 
     Example: `evalchef label plan --out labels.xlsx --comparison retirement`
     """
-    if disputed and (n or comparison or diagnostic):
-        raise InputError("--disputed gives every row that is in dispute. Leave out --n, --comparison and --diagnostic.")
+    if disputed and (n or comparison or diagnostic or criterion):
+        raise InputError("--disputed gives every row that is in dispute. Leave out the other options but --out.")
     if disputed:
         items, nothing, who = project.disputed_labels(out), "No label is in dispute.", " --labeller NAME"
     else:
-        items = project.plan_labels(out, n=n, comparison=comparison, diagnostic=diagnostic)
+        items = project.plan_labels(out, n=n, comparison=comparison, diagnostic=diagnostic, criterion=criterion)
         nothing, who = "Every row that could be drawn has a label.", ""
     if comparison and not items:
         found = project.gate(comparison, check_arms=False).cases[0]
@@ -55,14 +63,28 @@ def plan(
     if not items:
         emit({"file": None, "rows": 0}, f"{nothing} Next: `evalchef run`.")
         return
-    answers = "pass or fail" if items[0].kind == "verdict" else "a, b or same"
     lines = [
         f"Wrote {len(items):,} rows to {out}.",
-        f"Next: fill in each verdict with {answers}, then `evalchef label import {out}{who}`.",
+        f"Next: {_what_to_fill_in(items, project.rubric())}, then `evalchef label import {out}{who}`.",
     ]
     if comparison and items[0].round != items[-1].round:
         lines.insert(1, "Work from the top, and import when you like: it may be settled before the last row.")
     emit({"file": out, "rows": len(items), "plans": sorted({item.plan for item in items if item.plan})}, lines)
+
+
+def _what_to_fill_in(items: "list[Item]", rubric: "Rubric | None") -> str:
+    if items[0].kind != "verdict":
+        return "fill in each verdict with a, b or same"
+    if rubric is None:
+        return "fill in each verdict with pass or fail, and say in note what is wrong"
+    asked = [name for name in rubric.criteria if any(item.criterion == name for item in items)]
+    steps = ["each verdict with pass or fail"] * any(item.criterion is None for item in items)
+    for name in asked or rubric.scales:
+        scale = rubric.scales.get(name)
+        steps.append(f"{name} with {f'a grade from {scale.low} to {scale.high}' if scale else 'pass, fail or n/a'}")
+    if not asked and len(rubric.criteria) > 1:
+        steps.append("every criterion of an answer that fails")
+    return f"fill in {', and '.join(steps)}"
 
 
 @label_app.command("import")
@@ -86,6 +108,8 @@ def import_(
     lines += [f"{one.decision:<7}{one.name}{_nearness(one, waiting.get(one.name))}" for one in done.decisions]
     if name := next(iter(waiting), None):
         lines.append(f"Next: `evalchef label plan --comparison {name} --out FILE` gives its next rows.")
+    elif not (project.config.judge or project.config.checks):
+        lines.append(f"Next: {_ADD_A_JUDGE}")
     else:
         lines.append("Next: `evalchef calibrate` has the judge's figures, and `evalchef gate` the decisions.")
     plain = {**vars(counts), "imported": counts.added + counts.changed, "decisions": decisions}
@@ -111,13 +135,26 @@ def calibrate(
     threshold: Threshold = None,
     human_threshold: Threshold = None,
     min_kappa: Annotated[float, typer.Option(min=0, max=1, help="With FILE: the agreement to prove.")] = 0.4,
+    scale: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="LOW HIGH", help="With FILE: the ends of the grades' scale. Default: those seen."),
+    ] = None,
+    criterion: Annotated[str | None, typer.Option(metavar="NAME", help="Only this criterion of the rubric.")] = None,
 ) -> None:
     """Show how well the judge agrees with people: in the project, or in any table.
 
     Example: `evalchef calibrate results.csv --score judge --human label`
     """
+    if file and criterion is not None:
+        raise InputError(
+            "--criterion is for a project. In a file, name a criterion's columns with --score and --human."
+        )
+    if criterion is not None:
+        one = project.calibrate_criterion(criterion)
+        emit(one.to_dict(), [*one.lines(), f"Next: {_criterion_step(one.name, one.status)}"])
+        return
     if file:
-        thresholds = {"threshold": threshold, "human_threshold": human_threshold}
+        thresholds = {"threshold": threshold, "human_threshold": human_threshold, "scale": scale}
         found = api.calibrate_file(file, score=score, human=human, slice=slices, min_kappa=min_kappa, **thresholds)
         more = "label more rows, picked at random."
     else:
@@ -127,13 +164,27 @@ def calibrate(
             more = "settle the disputed labels."
         if not (config.judge or config.checks):
             more = "`evalchef gate`. This project has no [judge], so there is nothing to calibrate."
+            if found.warnings:
+                more = _ADD_A_JUDGE
     steps = {
         "trusted": "use it. Still label some rows of each comparison, since a judge can favour one arm.",
         "unproven": more,
         "untrusted": "revise the rubric, and try the revision with `evalchef rubric diff FILE`.",
     }
     step = steps["untrusted" if found.revoked else found.status]
+    short = found.untrusted_criteria or [one.name for one in found.criteria if one.status != found.status == "trusted"]
+    if short and found.status != "untrusted" and not found.revoked:
+        step = _criterion_step(short[0], found.status_of(short[0]))
     emit(found.to_dict(), [*found.lines(), f"Next: {step}"])
+
+
+def _criterion_step(name: str, status: str) -> str:
+    steps = {
+        "trusted": "use it. Keep marking this criterion in each week's labels, since they expire.",
+        "unproven": f"`evalchef label plan --criterion {shlex.quote(name)} --out labels.csv` measures it on {name}.",
+        "untrusted": f"reword {name} in a copy of the rubric, and try that with `evalchef rubric diff FILE`.",
+    }
+    return steps[status]
 
 
 @app.command(rich_help_panel=Panel.TRUST)

@@ -49,17 +49,18 @@ labels = sa.Table(
     metadata,
     sa.Column("label_id", sa.Text, primary_key=True),
     sa.Column("labeller", sa.Text, primary_key=True),
-    sa.Column("verdict", sa.Text, nullable=False),
+    sa.Column("verdict", sa.Text, nullable=False),  # empty when the label speaks of some criteria alone
     sa.Column("criterion", sa.Text),
     sa.Column("note", sa.Text),
     sa.Column("labelled_at", UtcTime, nullable=False),
+    sa.Column("criteria", sa.Text),  # JSON: a criterion's name -> "pass", "fail", "n/a", or a grade and its scale
 )
 
 LABELS_VIEW = sa.select(
     labels.c.label_id,
     label_items.c.kind,
     labels.c.criterion,
-    labels.c.verdict,
+    sa.func.nullif(labels.c.verdict, "", type_=sa.Text).label("verdict"),
     labels.c.labeller,
     labels.c.labelled_at,
     label_items.c.text_hash,
@@ -68,4 +69,5 @@ LABELS_VIEW = sa.select(
     labels.c.note,
     label_items.c.id,
     label_items.c.arm,
+    labels.c.criteria,
 ).join_from(labels, label_items, labels.c.label_id == label_items.c.label_id)
