@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from evalchef_pipelines.decisions.candidates import as_written
 from evalchef_pipelines.decisions.project import active_comparisons, decide_all, write_memos
 from evalchef_pipelines.errors import ExitCode
 from evalchef_pipelines.monitoring.pairing import pair_swaps, stop_waiting
@@ -47,8 +48,9 @@ def swap_replays(store: dg.ResourceParam[Store], launch: dg.ResourceParam[Launch
 def comparisons(store: dg.ResourceParam[Store], launch: dg.ResourceParam[Launch]) -> dg.MaterializeResult[None]:
     """One decision per comparison: PASS, FAIL, or BLIND when the evidence cannot tell."""
     stop_waiting(store, active_comparisons(store))
-    decided, live = decide_all(store, launch.charged_to), {spec.name for spec in active_comparisons(store)}
+    decided, live = decide_all(store, launch.charged_to), {spec.name: spec for spec in active_comparisons(store)}
     shown = [found for found in decided.comparisons if found.name in live]
+    shown = as_written(store, [live[found.name] for found in shown], shown)
     metadata: dict[str, Any] = {found.name: f"{found.decision}. {found.reasons[0]}" for found in shown}
     metadata |= {f"{found.name}: difference": found.difference.estimate for found in shown if found.difference}
     failed = [f"{found.name} is FAIL." for found in shown if found.decision == "FAIL"]
@@ -64,6 +66,6 @@ def comparisons(store: dg.ResourceParam[Store], launch: dg.ResourceParam[Launch]
 @step(Group.DECISIONS, {"html", "markdown"}, deps=["comparisons", "triage", "judge_change"])
 def memos(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
     """One memo per comparison, as HTML and Markdown in memos/."""
-    written, live = write_memos(store), {spec.name for spec in active_comparisons(store)}
+    written, live = write_memos(store), {spec.written_name for spec in active_comparisons(store)}
     export_metrics(store)
     return dg.MaterializeResult(metadata=inline({name: paths for name, paths in written.items() if name in live}))

@@ -2,6 +2,7 @@
 
 from benchmarks.error_rates import (
     calibration,
+    criteria,
     decision,
     differences,
     measures,
@@ -35,6 +36,7 @@ SECTIONS: dict[str, list[Study]] = {
     "record": [unattended.judge_record],
     "measures": [measures.latency_and_cost],
     "reliability": [reliability.pass_k_coverage],
+    "criteria": [criteria.grade_coverage, criteria.five_candidates],
     "calibration": [
         calibration.corrected_rates,
         calibration.corrected_unpaired,

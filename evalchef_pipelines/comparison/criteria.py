@@ -1,6 +1,7 @@
 """Each criterion and check on its own: its pass rate, its grades, and how often it does not apply."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -42,21 +43,20 @@ def compare_criteria(sides: Sides, question: Question) -> tuple[tuple[Criterion,
     found += [own.difference(level=question.level, binary=False) for own in grades.values()]
     tests = tested(found, question.level)
     criteria = tuple(Criterion(name, **next(tests), margin=question.protect_criteria.get(name)) for name in passes)
-    return criteria, tuple(
-        Grade(
-            name,
-            scale := question.scales[name],
-            test["n"],
-            *(stats.Interval(*map(scale.grade, vars(stats.mean_score(rows)).values())) for rows in own.rows()),
-            difference=test["difference"],
-            p_value=test["p_value"],
-            direction=test["direction"],
-            baseline_counts=_counts(own.before, scale),
-            candidate_counts=_counts(own.after, scale),
-            decides=name == question.metric and question.is_on_grades,
-        )
-        for (name, own), test in zip(grades.items(), tests, strict=True)
-    )
+    graded = (_grade(name, own, test, question) for (name, own), test in zip(grades.items(), tests, strict=True))
+    return criteria, tuple(graded)
+
+
+def _grade(name: str, own: Sides, test: dict[str, Any], question: Question) -> Grade:
+    scale = question.scales[name]
+    before, after = (stats.Interval(*map(scale.grade, vars(stats.mean_score(rows)).values())) for rows in own.rows())
+    figures = {field: test[field] for field in ("n", "difference", "p_value", "direction")}
+    counts: dict[str, Any] = {
+        "baseline_counts": _counts(own.before, scale),
+        "candidate_counts": _counts(own.after, scale),
+    }
+    decides = name == question.metric and question.is_on_grades
+    return Grade(name, scale, baseline=before, candidate=after, decides=decides, **figures | counts)
 
 
 def _counts(side: pl.DataFrame, scale: Scale) -> tuple[int, ...]:

@@ -124,7 +124,7 @@ def unmeasured(question: Question) -> Measurement:
         baseline=ArmResult(question.baseline),
         candidate=ArmResult(question.candidate),
         margin=Margin(question.margin),
-        rule="risk" if question.basis == "judge" and question.evidence != "judge" else "interval",
+        rule="risk" if question.is_by_risk else "interval",
         on=question.on,
         basis=question.basis,
         evidence=question.evidence if question.basis == "judge" else None,
@@ -157,10 +157,10 @@ def _with_totals(evidence: Evidence, figures: Measurement) -> Measurement:
         direction=_direction(found.interval),
         detectable=_detectable(scored, found),
     )
-    return _with_audit(figures, audited) if audited else figures
+    return _with_audit(figures, audited, question.candidates) if audited else figures
 
 
-def _with_audit(figures: Measurement, audited: Audited) -> Measurement:
+def _with_audit(figures: Measurement, audited: Audited, candidates: int) -> Measurement:
     ruling = audited.ruling
     deciding, failed = ruling.deciding, ruling.decision is stats.Decision.FAIL
     if ruling.obstacle and not failed:
@@ -173,7 +173,9 @@ def _with_audit(figures: Measurement, audited: Audited) -> Measurement:
         weighed=ruling.deciding if ruling.uses_prior else None,
         risk=ruling.risk,
         chance_of_loss=ruling.chance_of_loss,
-        passing_max_risk=_rounded_up(ruling.passes_at) if ruling.decision is stats.Decision.BLIND else None,
+        passing_max_risk=_rounded_up(ruling.passes_at and ruling.passes_at * candidates)
+        if ruling.decision is stats.Decision.BLIND
+        else None,
         changed=audited.labels.changed if figures.paired else None,
         direction="regression" if failed else _direction(deciding),
         trust=audited.trust,

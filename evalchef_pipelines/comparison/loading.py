@@ -86,7 +86,7 @@ def known_arms(store: Store, on: str) -> list[str]:
 
 def require_arms(store: Store, spec: ComparisonSpec, known: Sequence[str] | None = None) -> None:
     """Refuses an arm that the source has never shown. Before anything is read, any name may be right."""
-    where = f'evalchef.toml: comparison "{spec.name}"'
+    where = f'evalchef.toml: comparison "{spec.written_name}"'
     has_read = known is not None or store.tables.entries(SAMPLES, prefix="suite/" if spec.on == "suite" else "traffic/")
     known = known_arms(store, spec.on) if known is None else known
     if spec.compares_rows_with_themselves:
@@ -108,7 +108,7 @@ def load_rows(store: Store, spec: ComparisonSpec) -> Loaded:
 
 
 def protected_by(store: Store, spec: ComparisonSpec, pin: Pin) -> dict[str, float]:
-    where = "[monitoring]" if is_automatic(store, spec) else f'comparison "{spec.name}"'
+    where = "[monitoring]" if is_automatic(store, spec) else f'comparison "{spec.written_name}"'
     return named_margins(spec.protect_criteria, pin.names, f"evalchef.toml: {where}")
 
 

@@ -35,6 +35,7 @@ def question_of(store: Store, spec: ComparisonSpec, loaded: Loaded | None = None
         evidence=spec.evidence,
         max_risk=spec.max_risk,
         max_labels=spec.max_labels,
+        candidates=len(spec.candidates) or 1,
         classes=[metric.label for metric in store.project.config.metrics if metric.type == "accuracy"],
         protect=spec.protect,
         limits={name: limit for name, limit in limits.items() if limit is not None},

@@ -103,8 +103,9 @@ class Protection:
 
     def times_the_rows(self, margin: float) -> float:
         """How many times these rows would rule out that margin, or else show a loss, if the estimate held."""
+        before, after = map(_four_times, self.assessed)
         now, estimate = self.change, self.change.estimate
-        later = self._interval(Sides(*map(_four_times, self.assessed), self.sides.paired), self.question.level)
+        later = self._interval(Sides(before, after, self.sides.paired), self.question.level)
         needs = [_times_to_narrow(estimate - now.low, estimate - later.low, estimate + margin)]
         needs.append(_times_to_narrow(now.high - estimate, later.high - estimate, -estimate))
         return min(*needs, _MOST_TIMES_THE_ROWS)

@@ -51,6 +51,8 @@ class Question:
     evidence: EvidenceRule = "audited"
     max_risk: float = MAX_RISK
     max_labels: int = MAX_LABELS
+    candidates: int = 1
+    """How many are held against this baseline at once."""
     metric: str | None = None
     """The metric or the graded criterion that the scores are, if they are one."""
     preferred_by: Literal["judge", "people"] | None = None
@@ -88,11 +90,18 @@ class Question:
 
     @property
     def level(self) -> float:
-        return PROVISIONAL_LEVEL if self.provisional else LEVEL
+        """Candidates share the chance of a false PASS: through `max_risk` where that decides, and else here."""
+        level = PROVISIONAL_LEVEL if self.provisional else LEVEL
+        return level if self.candidates == 1 or self.is_by_risk else 1 - (1 - level) / self.candidates
+
+    @property
+    def is_by_risk(self) -> bool:
+        return self.basis == "judge" and self.evidence != "judge"
 
     @property
     def policy(self) -> RiskPolicy:
-        return RiskPolicy(self.margin, self.evidence, self.max_risk, self.max_labels, self.until_decided, self.level)
+        max_risk = self.max_risk / (self.candidates if self.is_by_risk else 1)
+        return RiskPolicy(self.margin, self.evidence, max_risk, self.max_labels, self.until_decided, self.level)
 
     @property
     def protected_slices(self) -> int:

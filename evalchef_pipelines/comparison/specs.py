@@ -63,8 +63,18 @@ def is_automatic(store: Store, spec: ComparisonSpec) -> bool:
 def find_comparison(store: Store, name: str) -> ComparisonSpec:
     known = {spec.name: spec for spec in comparisons_of(store)}
     if name not in known:
-        raise InputError(f'There is no comparison "{name}". {suggest(name, known, "Comparisons")}')
+        own = ", ".join(spec.name for spec in find_comparisons(store, name))
+        raise InputError(f'"{name}" has several candidates. Name one of them: {own}.')
     return known[name]
+
+
+def find_comparisons(store: Store, name: str) -> list[ComparisonSpec]:
+    """The one of that name, or one for each of its candidates."""
+    specs = comparisons_of(store)
+    if not (found := [spec for spec in specs if name in (spec.name, spec.written_name)]):
+        known = dict.fromkeys(spec.written_name for spec in specs)
+        raise InputError(f'There is no comparison "{name}". {suggest(name, known, "Comparisons")}')
+    return found
 
 
 def settings_versions(store: Store, spec: ComparisonSpec) -> dict[str, str]:

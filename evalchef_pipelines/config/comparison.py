@@ -11,6 +11,7 @@ from evalchef_pipelines.config.section import ConfigTable
 
 PINNED = "pinned"
 """The arm that `baseline set` saves."""
+MOST_CANDIDATES = 30
 
 
 class ComparisonSpec(ReplayOptions):
@@ -22,8 +23,10 @@ class ComparisonSpec(ReplayOptions):
     """Which rows to compare. `replay` sends sampled traffic through `[arms]`."""
     baseline: str
     """The arm that you have. On a suite, `pinned` means the answers saved by `baseline set`."""
-    candidate: str
+    candidate: str = ""
     """The arm that you are considering."""
+    candidates: tuple[str, ...] = Field((), max_length=MOST_CANDIDATES)
+    """Several, in place of `candidate`. They share one memo, and the comparison passes when any of them does."""
     margin: float = Field(0.05, gt=0, lt=1)
     """The largest loss that you accept, as a rate: 0.05 is five points."""
     evidence: Literal["audited", "calibrated", "labels", "judge"] = "audited"
@@ -65,6 +68,24 @@ class ComparisonSpec(ReplayOptions):
             column: [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
             for column, values in listed.items()
         }
+
+    @model_validator(mode="after")
+    def _names_its_candidates(self) -> Self:
+        if bool(self.candidate) == bool(self.candidates):
+            raise ValueError('set either candidate = "new", or candidates = ["b", "c"] for several.')
+        if len({*self.candidates}) < len(self.candidates) or self.baseline in self.candidates:
+            raise ValueError("candidates must name each arm once, and not the baseline.")
+        return self
+
+    def one_for_each_candidate(self) -> list[Self]:
+        """Each is asked, judged and decided as any comparison is. It keeps `candidates`, to know its rivals."""
+        own = [{"name": f"{self.name}.{arm}", "candidate": arm} for arm in self.candidates]
+        return [self.model_copy(update=update) for update in own] or [self]
+
+    @property
+    def written_name(self) -> str:
+        """That of its entry in the settings, which several candidates share."""
+        return self.name.removesuffix(f".{self.candidate}") if self.candidates else self.name
 
     @model_validator(mode="after")
     def _has_criteria_to_protect(self) -> Self:

@@ -65,6 +65,8 @@ class Judge(Tier):
     """The file that `ladder --adopt` wrote: a cheap scorer that passes easy rows of traffic without a call."""
     max_tool_result_chars: int | None = Field(None, ge=100)
     """In a conversation, show the judge only this much of a longer tool result, and mark what is left out."""
+    after_failed_checks: bool = False
+    """Also judge an answer that a check failed, so that each criterion is known for it. It still fails."""
     escalate: Escalate | None = None
 
     @model_validator(mode="after")

@@ -69,6 +69,14 @@ class Config(ConfigTable):
     tune: Tune | None = None
     cluster: Cluster | None = None
 
+    @field_validator("comparisons")
+    @classmethod
+    def _one_for_each_candidate(cls, written: tuple[ComparisonSpec, ...]) -> tuple[ComparisonSpec, ...]:
+        names = [spec.name.casefold() for spec in written]
+        if twice := next((spec.name for spec in written if names.count(spec.name.casefold()) > 1), None):
+            raise ValueError(f'two comparisons are named "{twice}". Rename one.')
+        return tuple(own for spec in written for own in spec.one_for_each_candidate())
+
     @property
     def main_source(self) -> Traffic | Suite:
         """The traffic, or with none the suite."""
@@ -116,7 +124,7 @@ class Config(ConfigTable):
             needed, other = ("suite", "traffic") if comparison.on == "suite" else ("traffic", "suite")
             if getattr(self, needed) is None:
                 raise ValueError(
-                    f'comparison "{comparison.name}" has on = "{comparison.on}", but there is no [{needed}]. '
+                    f'comparison "{comparison.written_name}" has on = "{comparison.on}", but there is no [{needed}]. '
                     f'Add it, or set on = "{other}".'
                 )
         return self

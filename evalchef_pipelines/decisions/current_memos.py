@@ -5,9 +5,10 @@ from pathlib import Path
 
 from evalchef_pipelines.comparison import comparisons_of
 from evalchef_pipelines.comparison.register import find_decision
+from evalchef_pipelines.decisions.candidates import is_decided, write_decision_memo
 from evalchef_pipelines.decisions.gate import current_decision
 from evalchef_pipelines.errors import InputError, suggest
-from evalchef_pipelines.memo import Memo, list_memos, write_memo
+from evalchef_pipelines.memo import Memo, list_memos
 from evalchef_pipelines.store import Store
 
 
@@ -26,10 +27,11 @@ class CurrentMemo:
 
 def current_memos(store: Store, name: str | None) -> list[CurrentMemo]:
     """Comparisons first, then reports; the newest first. A comparison's memo is of its stored decision."""
-    comparisons = [spec.name for spec in comparisons_of(store)]
+    specs = comparisons_of(store)
+    comparisons = [*dict.fromkeys(spec.name if name == spec.name else spec.written_name for spec in specs)]
     for each in comparisons:
-        if name == each or (name is None and find_decision(store, each)):
-            write_memo(store, each)
+        if name == each or (name is None and is_decided(store, each)):
+            write_decision_memo(store, each)
     current = [each for each in list_memos(store) if each.is_current]
     wanted = [each for each in current if name in (None, each.name)]
     if wanted:
@@ -50,8 +52,8 @@ def _described(store: Store, memo: Memo) -> CurrentMemo:
 
 
 def _why_out_of_date(store: Store, name: str) -> str | None:
-    spec = next((spec for spec in comparisons_of(store) if spec.name == name), None)
-    if spec is None or (stored := find_decision(store, name)) is None:
-        return None
-    now = current_decision(store, spec)
-    return None if now == stored else now.reasons[0]
+    for spec in comparisons_of(store):
+        stored = find_decision(store, spec.name) if name in (spec.name, spec.written_name) else None
+        if stored and (now := current_decision(store, spec)) != stored:
+            return now.reasons[0]
+    return None

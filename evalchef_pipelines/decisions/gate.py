@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from evalchef_pipelines.comparison import Comparison, comparisons_of, find_comparison
+from evalchef_pipelines.comparison import Comparison, comparisons_of
 from evalchef_pipelines.comparison.evidence import unmeasured
 from evalchef_pipelines.comparison.label_draws import series_of
 from evalchef_pipelines.comparison.loading import require_arms
@@ -11,8 +11,9 @@ from evalchef_pipelines.comparison.project import question_of
 from evalchef_pipelines.comparison.question import Question
 from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.comparison.result import Decision, Resolution
-from evalchef_pipelines.comparison.specs import is_automatic
+from evalchef_pipelines.comparison.specs import find_comparisons, is_automatic
 from evalchef_pipelines.config.comparison import ComparisonSpec
+from evalchef_pipelines.decisions.candidates import as_written
 from evalchef_pipelines.decisions.inputs import Calibrate, calibration_once, changed_inputs
 from evalchef_pipelines.decisions.lapses import lacks_approval, lapses
 from evalchef_pipelines.decisions.project import active_comparisons
@@ -100,16 +101,18 @@ def read_gate(store: Store, name: str | None = None) -> Gate:
     if name is None:
         specs = [*active_comparisons(store), *unopened_comparisons(store)]
     else:
-        specs = [] if alarms else [find_comparison(store, name)]
+        specs = [] if alarms else find_comparisons(store, name)
     calibrate = calibration_once(store)
     warnings = tuple(f"Monitoring has stopped. {reason}" for reason in why_monitoring_stopped(store))
-    return Gate([current_decision(store, spec, calibrate) for spec in specs], alarms, warnings)
+    return Gate(
+        as_written(store, specs, [current_decision(store, spec, calibrate) for spec in specs]), alarms, warnings
+    )
 
 
 def checked_gate(store: Store, name: str | None = None) -> Gate:
     """As `read_gate`, but a comparison that names an arm wrongly is an error and not a BLIND."""
     for spec in store.project.config.comparisons:
-        if name in (None, spec.name):
+        if name in (None, spec.name, spec.written_name):
             require_arms(store, spec)
     return read_gate(store, name)
 
@@ -144,7 +147,7 @@ def _damaged_evidence(store: Store, spec: ComparisonSpec, decision: Comparison) 
 def acknowledge(store: Store, name: str, by: str) -> None:
     specs = comparisons_of(store)
     known = [*(spec.name for spec in specs if is_automatic(store, spec)), *(alarm.name for alarm in all_alarms(store))]
-    if name not in known and any(spec.name == name for spec in specs):
+    if name not in known and any(name in (spec.name, spec.written_name) for spec in specs):
         raise InputError(f'"{name}" is a comparison that you wrote. To stop it counting, remove it from evalchef.toml.')
     if name not in known:
         raise InputError(

@@ -6,16 +6,20 @@ import polars as pl
 
 from evalchef_pipelines import labels, replay
 from evalchef_pipelines.calibration import calibrate_project
-from evalchef_pipelines.comparison import Comparison, find_comparison
+from evalchef_pipelines.comparison import Comparison
+from evalchef_pipelines.comparison.candidates import was_dropped
 from evalchef_pipelines.comparison.label_draws import LabelQueue, series_of
 from evalchef_pipelines.comparison.register import find_decision
+from evalchef_pipelines.comparison.specs import find_comparisons
+from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.decisions.audits import draw_audits
+from evalchef_pipelines.decisions.candidates import shared_items
 from evalchef_pipelines.decisions.label_queue import weigh_and_ask
 from evalchef_pipelines.decisions.project import decide_again, open_comparisons
 from evalchef_pipelines.decisions.weighing import weigh
 from evalchef_pipelines.errors import InputError, NoVerdictsError
 from evalchef_pipelines.judging import current_pin, find_name
-from evalchef_pipelines.labels.storage import items_with_labels
+from evalchef_pipelines.labels.storage import items_with_labels, open_items
 from evalchef_pipelines.labels.weekly import keep_criterion_plan
 from evalchef_pipelines.stats import AUDIT_LABELS, FIRST_LOOK
 from evalchef_pipelines.store import Store
@@ -53,8 +57,21 @@ def draw_labels(
     if not comparison:
         weekly = labels.draw_weekly_plan(store, n)
         return weekly if n else [*weekly, *draw_for_protected(store), *draw_audits(store)]
-    spec = find_comparison(store, comparison)
-    loaded = replay.rows_for(store, spec)
+    specs = find_comparisons(store, comparison)
+    if len(specs) == 1:
+        return _draw_for(store, specs[0], n)
+    decisions = ((spec, find_decision(store, spec.name)) for spec in specs)
+    running = [spec for spec, found in decisions if not found or not (found.decision == "FAIL" or was_dropped(found))]
+    drawn = [item for spec in running for item in _draw_for(store, spec, n)]
+    return (
+        open_items(store, [series for spec in running for series in series_of(spec)])
+        if n and drawn
+        else shared_items(store, running)
+    )
+
+
+def _draw_for(store: Store, spec: ComparisonSpec, n: int | None) -> list[labels.Item]:
+    comparison, loaded = spec.written_name, replay.rows_for(store, spec)
     if loaded.basis != "judge":
         raise NoVerdictsError(f'"{comparison}" is decided without a judge, so there is nothing for labels to audit.')
     if not loaded.rows["score"].count():

@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from evalchef_pipelines import replay
 from evalchef_pipelines.comparison import Comparison, Loaded, comparisons_of, parts_of
-from evalchef_pipelines.comparison.loading import require_arms
+from evalchef_pipelines.comparison.criteria import named_margins
+from evalchef_pipelines.comparison.known_slices import require_slices
+from evalchef_pipelines.comparison.loading import deciding_metric, protected_by, require_arms
 from evalchef_pipelines.comparison.project import question_of
 from evalchef_pipelines.comparison.register import find_decision, save_decision, stored_decision
 from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.comparison.windows import traffic_by_day
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.plugins import load_function
+from evalchef_pipelines.decisions.candidates import find_best, is_decided, write_decision_memo
 from evalchef_pipelines.decisions.inputs import (
     changed_inputs,
     functions_of,
@@ -24,8 +28,9 @@ from evalchef_pipelines.decisions.judge_record import record_audit
 from evalchef_pipelines.decisions.label_queue import close_other_queues, weigh_and_ask
 from evalchef_pipelines.decisions.weighing import weigh
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.judging.engine import track_checks
-from evalchef_pipelines.memo import MemoPaths, write_memo
+from evalchef_pipelines.memo import MemoPaths
 from evalchef_pipelines.model.finding import Effect, Finding, Remedy
 from evalchef_pipelines.model.versions import Versions
 from evalchef_pipelines.monitoring.acks import acknowledged
@@ -145,6 +150,8 @@ def decide_all(store: Store, run: str | None = None) -> Decided:
             record_swaps(store)  # whether an arm passed decides what the later ones are held against
             done, live = {one.name for one in decided.comparisons}, active_comparisons(store)
             waiting = [one for one in comparisons_of(store) if one.name not in done]
+    for name in {spec.written_name for spec in live if spec.candidates}:
+        find_best(store, name)
     close_other_queues(store, open_comparisons(store))
     return decided
 
@@ -154,28 +161,36 @@ def decide_again(
 ) -> list[Comparison]:
     """After new labels: the decisions that are otherwise up to date, and their memos."""
     found, swaps_are_recorded = [], not unrecorded_swaps(store)
+    written: set[str] = set()
     for spec in open_comparisons(store):
         old = find_decision(store, spec.name) if only is None or spec in only else None
         if old is None or any(finding.code == "cannot_be_made" for finding in old.findings):
             continue  # labels do not mend a comparison's settings, and its fault must not hold up the others
         if set(changed_inputs(store, spec, old)) <= {"labels", "labels given", "calibration", "rows"}:
             found.append(decide(store, spec, draw_labels=draw_labels))
-            write_memo(store, spec.name)
+            written.add(spec.written_name)
+    for name in filter(partial(is_decided, store), written):
+        find_best(store, name)
+        write_decision_memo(store, name)
     if swaps_are_recorded:
         record_swaps(store)
     return [stored_decision(store, one.name) for one in found]  # a later one's audit may have changed an earlier one
 
 
 def write_memos(store: Store) -> dict[str, MemoPaths]:
-    names = [spec.name for spec in comparisons_of(store) if find_decision(store, spec.name)]
-    return {name: write_memo(store, name) for name in names}
+    names = dict.fromkeys(spec.written_name for spec in comparisons_of(store))
+    return {name: write_decision_memo(store, name) for name in names if is_decided(store, name)}
 
 
 def check_comparisons(store: Store) -> list[str]:
-    """For `doctor`. It raises on an arm that the rows read so far do not have, and on a rule that is not there."""
-    configured = store.project.config.comparisons
+    """For `doctor`. It raises on an arm, a rule or something to protect that is not there."""
+    configured, pin = store.project.config.comparisons, current_pin(store)
+    named_margins(store.project.config.monitoring.protect_criteria, pin.names, "evalchef.toml: [monitoring]")
     for spec in configured:
         require_arms(store, spec)
+        protected_by(store, spec, pin)
+        deciding_metric(store, spec, pin)
+        require_slices(store, spec)
         for target in spec.rules:
             load_function(store.project, target)
     return [f"{spec.name}: {spec.candidate} against {spec.baseline}, on {spec.on}." for spec in configured]

@@ -39,7 +39,7 @@ def findings_in_project(given: ProjectEvidence) -> list[Finding]:
     first, last = apply((project_caveats, case_limits, paused), given), apply((coverage, power), given)
     if obstacle := _obstacle(given):
         return [*first, obstacle, *last]
-    doubts = apply((stopped_early, order_matters, empty_answers), given)
+    doubts = apply((dropped, stopped_early, order_matters, empty_answers), given)
     return [*first, *_unmarked(given), *given.row_findings, *doubts, *last]
 
 
@@ -110,6 +110,13 @@ def paused(given: ProjectEvidence) -> Iterator[Finding]:
     look, cases = given.replay.last_look, given.replay.cases
     if look and look.word == "CONTINUE" and look.cases < cases and given.on_rows == "BLIND":
         yield Finding("paused", "blind", {"cases": look.cases, "of": cases}, (_batch_wait(given) or Remedy("resume"),))
+
+
+def dropped(given: ProjectEvidence) -> Iterator[Finding]:
+    """Among several candidates, one that the judge gave up on is not worth people's time."""
+    look = given.replay.last_look
+    if given.spec.candidates and look and look.word == "STOP" and given.on_rows == "BLIND":
+        yield Finding("dropped", "blind", remedies=(Remedy("compare_alone"),))
 
 
 def stopped_early(given: ProjectEvidence) -> Iterator[Finding]:

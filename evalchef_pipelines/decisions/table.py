@@ -11,15 +11,19 @@ from pydantic import TypeAdapter, ValidationError
 
 from evalchef_pipelines.calibration.result import Calibration
 from evalchef_pipelines.calibration.table import as_columns, as_names, calibrate
+from evalchef_pipelines.comparison.candidates import best_of
 from evalchef_pipelines.comparison.left_out import NO_ARM, LeftOut, placed, protected_places, shares_of
 from evalchef_pipelines.comparison.metrics import builtin_metric
 from evalchef_pipelines.comparison.question import ASIDE, CRITERION, EXEMPT, METRIC, SLICE, Question
 from evalchef_pipelines.comparison.result import Comparison, EvidenceRule
 from evalchef_pipelines.comparison.unassessed import without_metric
+from evalchef_pipelines.config.comparison import MOST_CANDIDATES
 from evalchef_pipelines.config.criteria import Margins
 from evalchef_pipelines.errors import InputError, PinError, suggest
+from evalchef_pipelines.model.finding import Finding
 from evalchef_pipelines.model.scale import says_not_applicable
 from evalchef_pipelines.rules import decide_rows
+from evalchef_pipelines.rules.candidates import choose
 from evalchef_pipelines.sources.completion import error_of
 from evalchef_pipelines.sources.files import Columns
 from evalchef_pipelines.stats import MAX_LABELS, MAX_RISK, RiskPolicy
@@ -31,7 +35,7 @@ def compare(
     frame: Any,
     *,
     baseline: str,
-    candidate: str,
+    candidate: str | Sequence[str],
     item: str | None = None,
     arm: str = "arm",
     score: str = "score",
@@ -60,6 +64,7 @@ def compare(
 
     The keywords are the flags of `evalchef compare`. Rows with the same `item` are a pair. With `human` or `evidence`,
     the scores are a judge's, and are audited. `metric`, such as `ndcg@10`, scores `output` against `reference`.
+    Several candidates give one decision, with `candidates`, `recommended` and `best`.
     """
     if not 0 < margin < 1:
         raise InputError(
@@ -68,67 +73,83 @@ def compare(
     RiskPolicy(margin, "audited" if evidence is None else evidence, max_risk, max_labels)  # checks them
     if metric and human:
         raise InputError("A metric needs no judge, so there is nothing for --human to audit. Leave one of them out.")
-    baseline, candidate = _as_cell(baseline), _as_cell(candidate)
-    whole = as_columns(frame)
-    table, sides = _two_arms(whole, arm, baseline, candidate)
-    protected = {
-        name: [*map(_as_cell, values if isinstance(values, list | tuple) else [values])]
-        for name, values in (protect or {}).items()
-    }
-    columns = {"side": sides, **_described(table, item, conversation, weight)}
-    for name in dict.fromkeys([*as_names(slice), *protected]):
-        columns[f"{SLICE}{name}"] = table.ids(table.require(name, "Correct --slice."))
-    margins = _margins(protect_criteria or {})
-    criteria = [*dict.fromkeys([*as_names(criterion), *margins])]
-    for name in criteria:
-        columns |= _criterion(table, name, "--protect-criteria" if name in margins else "--criterion")
-    rows, metrics = pl.DataFrame(columns), as_names(metric)
-    rows = rows.with_columns(_metric(table, rows, name).alias(f"{METRIC}{name}") for name in metrics)
+    whole, baseline = as_columns(frame), _as_cell(baseline)
+    arms = [*map(_as_cell, candidate if isinstance(candidate, list | tuple) else [candidate])]
+    if not 0 < len(set(arms)) == len(arms) <= MOST_CANDIDATES:
+        raise InputError(f"Name each candidate once, and from 1 to {MOST_CANDIDATES} of them.")
 
-    is_judged = bool(human or evidence)
-    scores = rows[f"{METRIC}{metrics[0]}"] if metrics else _scores(table, score, range, threshold, is_judged)
-    rows = rows.with_columns(score=scores)
-    if error:
-        errors = pl.Series(map(error_of, table.text(table.require(error, "Correct --error."))), dtype=pl.String)
-        rows = rows.with_columns(error=errors, score=scores.set(errors.is_not_null(), 0.0))
-        rows = rows.with_columns(pl.when(errors.is_null()).then(pl.selectors.by_name("output", require_all=False)))
-    if metrics:
-        aside = pl.col("score").is_null().alias(ASIDE)
-        rows = rows.with_columns(aside) if margins else rows.filter(~aside)
-        if not rows["score"].count():
-            raise InputError(f"{table.source}: the reference column is empty, so {metrics[0]} has nothing to go by.")
-    elif human:
-        hint = "Give the lowest that passes as --human-threshold."
-        labels = table.verdicts(table.require(human, "Correct --human."), threshold=human_threshold, hint=hint)
-        rows = rows.with_columns(human=labels.cast(pl.Float64))
-    verdicts = None if metrics or range or threshold is not None else score
-    left_out = _without_arm(whole, arm, rows, verdicts, weight)
-    for name, value in protected_places(protected) if left_out else ():
-        unchecked = replace(whole, strict=False)
-        part = replace(whole, frame=whole.frame.filter(unchecked.ids(name) == value))
-        own = rows.filter(pl.col(f"{SLICE}{name}") == value)
-        left_out += placed(_without_arm(part, arm, own, verdicts, weight), (name, value))
-    limits = {"latency_p50": max_latency_p50_ms, "latency_p95": max_latency_p95_ms, "cost": max_cost_usd}
-    question = Question(
-        baseline,
-        candidate,
-        name=f"{baseline} → {candidate}",
-        margin=margin,
-        basis="judge" if is_judged and not metrics else "scores",
-        evidence=evidence or "audited",
-        max_risk=max_risk,
-        max_labels=max_labels,
-        until_decided=until_decided,
-        metric=metrics[0] if metrics else None,
-        classes=[name for name in metrics if name == "accuracy"],
-        protect=protected,
-        protect_criteria=margins,
-        judged_criteria=criteria if is_judged else (),
-        limits={name: limit for name, limit in limits.items() if limit is not None},
-        calibration=_calibration(rows, table),
-        left_out=left_out,
-    )
-    return decide_rows(rows, question, without_metric(scores, metrics[0]) if metrics else ())
+    def prepared(candidate: str) -> tuple[pl.DataFrame, Question, Sequence[Finding]]:
+        table, sides = _two_arms(whole, arm, baseline, candidate)
+        protected = {
+            name: [*map(_as_cell, values if isinstance(values, list | tuple) else [values])]
+            for name, values in (protect or {}).items()
+        }
+        columns = {"side": sides, **_described(table, item, conversation, weight)}
+        for name in dict.fromkeys([*as_names(slice), *protected]):
+            columns[f"{SLICE}{name}"] = table.ids(table.require(name, "Correct --slice."))
+        margins = _margins(protect_criteria or {})
+        criteria = [*dict.fromkeys([*as_names(criterion), *margins])]
+        for name in criteria:
+            columns |= _criterion(table, name, "--protect-criteria" if name in margins else "--criterion")
+        rows, metrics = pl.DataFrame(columns), as_names(metric)
+        rows = rows.with_columns(_metric(table, rows, name).alias(f"{METRIC}{name}") for name in metrics)
+
+        is_judged = bool(human or evidence)
+        scores = rows[f"{METRIC}{metrics[0]}"] if metrics else _scores(table, score, range, threshold, is_judged)
+        rows = rows.with_columns(score=scores)
+        if error:
+            errors = pl.Series(map(error_of, table.text(table.require(error, "Correct --error."))), dtype=pl.String)
+            rows = rows.with_columns(error=errors, score=scores.set(errors.is_not_null(), 0.0))
+            rows = rows.with_columns(pl.when(errors.is_null()).then(pl.selectors.by_name("output", require_all=False)))
+        if metrics:
+            aside = pl.col("score").is_null().alias(ASIDE)
+            rows = rows.with_columns(aside) if margins else rows.filter(~aside)
+            if not rows["score"].count():
+                raise InputError(
+                    f"{table.source}: the reference column is empty, so {metrics[0]} has nothing to go by."
+                )
+        elif human:
+            hint = "Give the lowest that passes as --human-threshold."
+            labels = table.verdicts(table.require(human, "Correct --human."), threshold=human_threshold, hint=hint)
+            rows = rows.with_columns(human=labels.cast(pl.Float64))
+        verdicts = None if metrics or range or threshold is not None else score
+        left_out = _without_arm(whole, arm, rows, verdicts, weight)
+        for name, value in protected_places(protected) if left_out else ():
+            unchecked = replace(whole, strict=False)
+            part = replace(whole, frame=whole.frame.filter(unchecked.ids(name) == value))
+            own = rows.filter(pl.col(f"{SLICE}{name}") == value)
+            left_out += placed(_without_arm(part, arm, own, verdicts, weight), (name, value))
+        limits = {"latency_p50": max_latency_p50_ms, "latency_p95": max_latency_p95_ms, "cost": max_cost_usd}
+        question = Question(
+            baseline,
+            candidate,
+            name=f"{baseline} → {candidate}",
+            margin=margin,
+            basis="judge" if is_judged and not metrics else "scores",
+            evidence=evidence or "audited",
+            max_risk=max_risk,
+            max_labels=max_labels,
+            candidates=len(arms),
+            until_decided=until_decided,
+            metric=metrics[0] if metrics else None,
+            classes=[name for name in metrics if name == "accuracy"],
+            protect=protected,
+            protect_criteria=margins,
+            judged_criteria=criteria if is_judged else (),
+            limits={name: limit for name, limit in limits.items() if limit is not None},
+            calibration=_calibration(rows, table),
+            left_out=left_out,
+        )
+        return rows, question, without_metric(scores, metrics[0]) if metrics else ()
+
+    if not isinstance(candidate, list | tuple):
+        return decide_rows(*prepared(arms[0]))
+    decided, passing = [], {}
+    for rows, question, notes in map(prepared, arms):
+        decided.append(decide_rows(rows, question, notes))
+        if decided[-1].decision == "PASS":
+            passing[question.candidate] = rows.filter(side="candidate")
+    return choose(f"{baseline} → {', '.join(arms)}", decided, best_of(passing))
 
 
 def _margins(given: Mapping[str, float]) -> dict[str, float]:

@@ -60,6 +60,7 @@ class Engine:
             self.models = ModelJudge(store, judge, prompt, purpose=purpose, direct=direct, fresh=fresh)
         self.pin = pin_for(store, rubric)
         self._store = store
+        self._after_failed_checks = bool(judge and judge.after_failed_checks)
         self._checkers = build_checkers(store.project)
         self._builtin = BuiltinJudge(rubric) if rubric and self.pin.kind == "builtin" else None
         self._first_tier = _first_tier_in_force(store, self.pin)
@@ -84,6 +85,8 @@ class Engine:
                     result = from_scores(scores, "strong_model" if unsure else "model", result.confidence)
                 elif result.status == "deferred":
                     deferred[row] = result
+                elif _has_failed(current.check_scores[row]):
+                    result = from_scores(current.check_scores[row], "check")
                 yield row, result
             # The easy rows wait with the hard ones, or those that have a verdict at the cap would be mostly passes.
             first = next(iter(current.to_ask), None)
@@ -107,7 +110,7 @@ class Engine:
                     current.free.append((row, result))
                     continue
                 current.check_scores[row] = result
-                if self._first_tier and self._first_tier.takes(origin, arm, answer):
+                if self._first_tier and not _has_failed(result) and self._first_tier.takes(origin, arm, answer):
                     current.easy[row] = next(reversed(current.to_ask), None)
                     continue
                 current.to_ask[row] = answer
@@ -117,7 +120,7 @@ class Engine:
             yield current
 
     def _free_verdict(self, answer: Answer, may_answer: bool) -> Verdict | list[Score]:
-        """The verdict or, when it takes a model, the scores of the checks that the row passed."""
+        """The verdict or, when it takes a model, the scores of the row's checks."""
         if self.pin.kind == "none":
             return _NO_JUDGE
         if answer.error == TOO_LARGE:
@@ -128,15 +131,20 @@ class Engine:
             return Verdict("scored", _NO_ANSWER[answer.error], False, 0.0, answer.error or "empty", decided_by="check")
 
         scores = [score for checker in self._checkers if (score := checker.score(answer))]
-        if any(score.passed is False for score in scores):
+        has_failed = _has_failed(scores)
+        if has_failed and not self._after_failed_checks:
             return from_scores(scores, "check")
-        if unassessed := [score for score in scores if score.passed is None]:
+        if not has_failed and (unassessed := [score for score in scores if score.passed is None]):
             return Verdict("unscored", explain(unassessed), scores=tuple(scores), cause="unassessable")
         if self.models:
             return scores
         if self._builtin is None:
             return from_scores(scores, "check")
         return from_scores([*scores, *self._builtin.scores(answer)], "builtin")
+
+
+def _has_failed(scores: list[Score]) -> bool:
+    return any(score.passed is False for score in scores)
 
 
 def _is_empty(answer: Answer) -> bool:

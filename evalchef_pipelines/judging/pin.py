@@ -104,13 +104,15 @@ def _id(*parts: object) -> str:
 
 
 def _judge(store: Store, judge: Judge, rubric: Rubric) -> dict[str, Any]:
+    reach = {"after_failed_checks": True} if judge.after_failed_checks else {}
     if judge.model == BUILTIN:
         return {
+            **reach,
             "model": BUILTIN,
             "version": builtin.VERSION,
             "unassessable": builtin.BuiltinJudge(rubric).unassessable,
         }
-    described = {**_tier(store, judge), "votes": judge.votes, "prompt": template_digest(rubric)}
+    described = {**_tier(store, judge), **reach, "votes": judge.votes, "prompt": template_digest(rubric)}
     if rubric.scales:
         described["scales"] = {name: vars(scale) for name, scale in rubric.scales.items()}
     config = store.project.config

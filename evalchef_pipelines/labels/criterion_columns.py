@@ -73,7 +73,7 @@ def named_criteria(table: Columns, pin: Pin) -> list[list[str]]:
     cells = table.ids("criterion").to_list() if table.find("criterion") else [None] * len(table.frame)
     named: dict[str | None, list[str]] = {None: []}
     for index, cell in enumerate(cells):
-        if cell in named:
+        if cell is None or cell in named:
             continue
         whole = find_name(cell, pin.names) if pin.criteria else cell
         found = (

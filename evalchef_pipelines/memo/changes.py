@@ -21,6 +21,7 @@ from evalchef_pipelines.memo.document import (
     TextTable,
     Tone,
 )
+from evalchef_pipelines.wording import Span
 
 MOST_QUOTED_CHARACTERS = 2000
 MOST_CONFUSION_CLASSES = 20
@@ -173,7 +174,7 @@ def _score(comparison: Comparison) -> Callable[[float], str]:
     return wording.percent if comparison.binary else partial(wording.decimal, places=3)
 
 
-def estimate_cell(interval: Interval | None, write: Callable[[float], str]) -> Cell:
+def estimate_cell(interval: Span | None, write: Callable[[float], str]) -> Cell:
     if interval is None:
         return Cell(wording.UNKNOWN)
     return Cell(write(interval.estimate), wording.between(interval, write))

@@ -2,13 +2,14 @@
 
 import math
 from datetime import date
+from functools import partial
 from typing import Any
 
 import altair as alt
 import vl_convert
 
 from evalchef_pipelines import wording
-from evalchef_pipelines.memo.document import IntervalChart, IntervalRow, TrendChart
+from evalchef_pipelines.memo.document import IntervalChart, IntervalRow, TradeOffChart, TrendChart
 from evalchef_pipelines.memo.escaping import one_line
 from evalchef_pipelines.memo.tables import DASHES, interval_axis, trend_lines
 
@@ -18,6 +19,11 @@ _INK, _QUIET, _RULE = "var(--ink)", "var(--quiet)", "var(--rule)"
 _TICK_LABELS = {
     "change": "datum.value == 0 ? '0' : format(datum.value * 100, '+~r')",
     "rate": "format(datum.value, '~%')",
+}
+_PANELS = {
+    "change": ("Quality: change in points", _TICK_LABELS["change"]),
+    "usd": ("Cost", "format(datum.value, '$~r')"),
+    "ms": ("Typical latency", "format(datum.value, '~r') + ' ms'"),
 }
 _EPOCH = date(1970, 1, 1)
 
@@ -70,6 +76,38 @@ def interval_svg(chart: IntervalChart, width: int) -> str:
         summary.encode(y=y("summary_y"), text="summary:N"),
     ]
     return _svg(layers, width, height)
+
+
+def trade_off_svg(chart: TradeOffChart, width: int) -> str:
+    """A panel for each measure that is known: side by side, or on a phone one under the other."""
+    known = [name for name in _PANELS if any(getattr(row, name) for row in chart.rows)]
+    stacked, step, gap = width < _TWO_LINES_UNDER, 40, 28
+    own_width = width if stacked else (width - gap * (len(known) - 1)) // len(known)
+    panels = []
+    for name in known:
+        title, ticks = _PANELS[name]
+        spans = [(index, row, span) for index, row in enumerate(chart.rows) if (span := getattr(row, name))]
+        rows = [
+            {**vars(span), "label": one_line(row.label), "colour": f"var(--{row.tone})", "y": index * step + 26}
+            for index, row, span in spans
+        ]
+        ends = [0, *(row[end] for row in rows for end in ("low", "high")), *[1.5 * chart.floor] * (name == "change")]
+        scale = alt.Scale(domain=[min(ends), max(ends)], nice=False, padding=8)
+        axis = alt.Axis(title=title, labelExpr=ticks, tickCount=4, grid=False, labelFlush=14)
+        x, y = (partial(alt.X, scale=scale, axis=axis), alt.Y("y:Q", scale=None))
+        marks, colour = _marks(rows), alt.Color("colour:N", scale=None)
+        limits = _marks([{"start": min(ends), "floor": chart.floor, "zero": 0}] * (name == "change"))
+        layers = [
+            limits.mark_rect(color="var(--zone)").encode(x=x("start:Q"), x2="floor"),
+            limits.mark_rule(color=_QUIET).encode(x=x("zero:Q")),
+            marks.mark_rule(strokeWidth=5, strokeCap="round").encode(x=x("low:Q"), x2="high", y=y, color=colour),
+            marks.mark_circle(size=110, opacity=1, stroke="var(--paper)").encode(x=x("estimate:Q"), y=y, color=colour),
+            marks.mark_text(align="left", x=0, dy=-15, fontSize=13, color=_INK, limit=own_width).encode(
+                y=y, text="label:N"
+            ),
+        ]
+        panels.append(alt.layer(*layers, width=own_width, height=step * len(chart.rows)))
+    return _drawn((alt.vconcat if stacked else alt.hconcat)(*panels, spacing=gap))
 
 
 def trend_svg(chart: TrendChart, width: int) -> str:
@@ -147,6 +185,10 @@ def _milliseconds(day: date) -> int:
 
 
 def _svg(layers: list[Any], width: int, height: int) -> str:
+    return _drawn(alt.layer(*layers, width=width, height=height))
+
+
+def _drawn(chart: Any) -> str:
     axis = {
         "domain": False,
         "gridColor": _RULE,
@@ -159,6 +201,6 @@ def _svg(layers: list[Any], width: int, height: int) -> str:
         "titlePadding": 8,
     }
     config = {"aria": False, "view": {"stroke": None}, "axis": axis}
-    chart = alt.layer(*layers, width=width, height=height, padding=0, background="transparent", config=config)
+    spec = chart.to_dict(validate=False) | {"padding": 0, "background": "transparent", "config": config}
     # No base URL is allowed, so that drawing can never fetch anything.
-    return str(vl_convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[]))
+    return str(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))

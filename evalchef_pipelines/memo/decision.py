@@ -1,8 +1,11 @@
 """A comparison's memo: the first screen, and the order of what follows it."""
 
+from dataclasses import replace
+
 from evalchef_pipelines import wording
+from evalchef_pipelines.comparison.candidates import Choice
 from evalchef_pipelines.comparison.result import EARLIER_RULE, Comparison
-from evalchef_pipelines.memo import changes, conduct, criteria, reliability
+from evalchef_pipelines.memo import candidates, changes, conduct, criteria, reliability
 from evalchef_pipelines.memo.document import DECISION_TONES, Document, Notice
 from evalchef_pipelines.memo.markdown import document_markdown
 from evalchef_pipelines.memo.page import document_html
@@ -18,7 +21,7 @@ def render_markdown(comparison: Comparison) -> str:
 
 def comparison_document(comparison: Comparison, project: str = "") -> Document:
     decided = wording.moment(comparison.decided_at) if comparison.decided_at else ""
-    return Document(
+    document = Document(
         title=headline(comparison),
         about=tuple(filter(None, ["Decision memo", project, comparison.name, decided])),
         verdict=comparison.decision,
@@ -46,10 +49,18 @@ def comparison_document(comparison: Comparison, project: str = "") -> Document:
             reliability.method(comparison),
         ),
     )
+    if not isinstance(comparison, Choice):
+        return document
+    # The first screen leaves each candidate's reasons to the table. The other sections are of one candidate.
+    own = (replace(section, title=f"{comparison.candidate.arm}: {section.title}") for section in document.sections)
+    sections = (candidates.overview(comparison), candidates.reasons(comparison), *own)
+    return replace(document, reasons=comparison.reasons[: -len(comparison.candidates)], sections=sections)
 
 
 def headline(comparison: Comparison) -> str:
     """It claims no more than the decision does: a FAIL on latency, say, is not called a loss of quality."""
+    if isinstance(comparison, Choice):
+        return candidates.headline(comparison)
     candidate = comparison.candidate.arm
     baseline = "its earlier self" if comparison.baseline.arm == candidate else comparison.baseline.arm
     if comparison.suspected_loss:

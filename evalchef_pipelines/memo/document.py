@@ -96,6 +96,27 @@ class IntervalChart:
 
 
 @dataclass(frozen=True)
+class TradeOff:
+    """One arm. Each figure is None where it is not known."""
+
+    label: str
+    change: Span | None
+    usd: Span | None
+    ms: Span | None
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class TradeOffChart:
+    """Quality, cost and latency side by side. A table of the same figures must go with it."""
+
+    kind: ClassVar[str] = "trade_off_chart"
+    subject: str
+    rows: tuple[TradeOff, ...]
+    floor: float
+
+
+@dataclass(frozen=True)
 class TrendPoint:
     day: date
     arm: str
@@ -162,7 +183,7 @@ class Examples:
     rows: tuple[Example, ...]
 
 
-Block = Paragraph | Notice | Figures | TextTable | IntervalChart | TrendChart | Examples
+Block = Paragraph | Notice | Figures | TextTable | IntervalChart | TradeOffChart | TrendChart | Examples
 
 
 @dataclass(frozen=True)

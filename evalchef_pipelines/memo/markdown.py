@@ -17,6 +17,7 @@ from evalchef_pipelines.memo.document import (
     Paragraph,
     Quote,
     TextTable,
+    TradeOffChart,
     TrendChart,
 )
 from evalchef_pipelines.memo.escaping import cell_text, markdown_quote, markdown_sentence, markdown_text, one_line
@@ -60,6 +61,8 @@ def _block(block: Block) -> str:
             return _table(block)
         case IntervalChart():
             return _interval_chart(block)
+        case TradeOffChart():
+            return ""
         case TrendChart():
             marks = [f"- {wording.day(mark.day)}: {markdown_sentence(mark.label)}" for mark in block.marks]
             floor = "" if block.floor is None else f"The floor is {block.write(block.floor)}."

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from evalchef_pipelines import wording
 from evalchef_pipelines.memo import escaping, tables
-from evalchef_pipelines.memo.document import Block, Document, IntervalChart, TrendChart
+from evalchef_pipelines.memo.document import Block, Document, IntervalChart, TradeOffChart, TrendChart
 
 MOST_CHART_ROWS = 10
 MOST_TABLE_ROWS = 500
@@ -29,9 +29,11 @@ def block_styles() -> str:
     return html_environment().get_template("blocks.css").render()
 
 
-def _drawings(chart: IntervalChart | TrendChart) -> dict[str, Markup]:
-    from evalchef_pipelines.memo.charts import interval_svg, trend_svg
+def _drawings(chart: IntervalChart | TradeOffChart | TrendChart) -> dict[str, Markup]:
+    from evalchef_pipelines.memo.charts import interval_svg, trade_off_svg, trend_svg
 
+    if isinstance(chart, TradeOffChart):
+        return {name: Markup(trade_off_svg(chart, width)) for name, width in _WIDTHS.items()}
     if isinstance(chart, TrendChart):
         return {name: Markup(trend_svg(chart, width)) for name, width in _WIDTHS.items()}
     leading = replace(chart, rows=chart.rows[:MOST_CHART_ROWS])

@@ -34,7 +34,7 @@ _PLACES = ("slice_fell", *FALLEN_CRITERIA)
 _SUGGESTED_MARGIN = 0.01
 _MOST_PLACES_NAMED = 3
 # While one of these holds, the rows are not all in, so what the other findings ask for would mislead.
-_FIRST_THINGS = ("earlier_source", "paused", "unmarked_changes", "varying_text", "awaiting_pairs")
+_FIRST_THINGS = ("earlier_source", "paused", "unmarked_changes", "varying_text", "awaiting_pairs", "dropped")
 
 
 class _Fields(Formatter):
@@ -59,6 +59,10 @@ def sentence(said: Finding | Remedy, names: Facts | None = None) -> str:
     # A user's rule that brought no text.
     details = ", ".join(f"{name} = {value}" for name, value in said.facts.items())
     return f"{said.code.replace('_', ' ').capitalize()}{details and ': '}{details}."
+
+
+def shared_sentence(code: str, facts: Facts) -> str:
+    return _say(SHARED, code, facts)
 
 
 def put_in_words(question: Question, findings: Sequence[Finding]) -> Resolution:

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from evalchef_pipelines.comparison import Comparison, find_comparison
+from evalchef_pipelines.comparison import Comparison
 from evalchef_pipelines.comparison.label_draws import series_of
 from evalchef_pipelines.comparison.register import DECISION
+from evalchef_pipelines.comparison.specs import find_comparisons
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.monitoring import REVIEW_URL_VARIABLE
 from evalchef_pipelines.labels import open_items
@@ -30,7 +31,7 @@ def decision_alerts(store: Store, found: Comparison) -> Iterator[Alert]:
     overturned, detail = any(_is_overturned(found, event) for event in passed), " ".join(found.reasons)
     summary = _figures(found) + " It had passed on calibration, and people's labels overturn that." * overturned
     read = f"`evalchef memo {found.name}` has the reasons."
-    waiting = len(open_items(store, series_of(find_comparison(store, found.name))))
+    waiting = len(open_items(store, [one for spec in find_comparisons(store, found.name) for one in series_of(spec)]))
     step = f"Label {count(waiting, 'answer')} at {label_link(store)} or with `evalchef review`. {read}"
     step = step if waiting else read
 

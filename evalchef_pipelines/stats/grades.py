@@ -66,7 +66,7 @@ def grade_agreement(
 
     def interval(estimate: Floats, draws: Floats, floor: float, ceiling: float) -> Interval:
         ends = np.nanquantile(draws, [(1 - level) / 2, (1 + level) / 2])
-        return bounded(float(estimate), *ends, floor, ceiling)
+        return bounded(float(estimate), ends[0], ends[1], floor, ceiling)
 
     (kappa, offset, mean), (kappas, offsets, means) = _figures(seen), _figures(drawn.T)
     span = high - low

@@ -11,6 +11,7 @@ import polars as pl
 from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.store.frames import read_frame
 from evalchef_pipelines.store.schemas.calibrations import CALIBRATIONS, calibration_rows
+from evalchef_pipelines.store.schemas.decisions import DECISIONS, decision_rows
 from evalchef_pipelines.store.schemas.judgements import CRITERIA, JUDGEMENTS
 from evalchef_pipelines.store.schemas.preferences import PREFERENCES
 from evalchef_pipelines.store.schemas.quality import QUALITY
@@ -36,6 +37,7 @@ STATE_VIEWS = {
     "spend": (SPEND_VIEW, "One row per paid attempt."),
 }
 RECORD_TABLES = {
+    "decisions": (DECISIONS, "One row per comparison and attempt.", decision_rows),
     "calibrations": (
         CALIBRATIONS,
         "One row per pin and week for the whole verdict, and one for each criterion, as last recorded in that week.",
@@ -53,7 +55,7 @@ def run_query(store: Store, query: str, pin: str) -> pl.DataFrame:
     readers: dict[str, Callable[[], pl.DataFrame]] = {
         **{name: partial(store.tables.read, table) for name, (table, _) in STORED_TABLES.items()},
         **{name: partial(read_frame, store.db, view) for name, (view, _) in STATE_VIEWS.items()},
-        **{name: partial(rows, store.records) for name, (_, _, rows) in RECORD_TABLES.items()},
+        **{name: partial(rows, store) for name, (_, _, rows) in RECORD_TABLES.items()},
         "judgements": partial(store.tables.read, JUDGEMENTS, pin=pin),
     }
     words = set(re.findall(r"\w+", query.lower()))

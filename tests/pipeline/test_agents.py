@@ -67,7 +67,7 @@ def test_feedback_is_compared_and_watched_but_decides_nothing_and_is_no_label(ma
     def thumb(n):
         return None if n % 2 else n % 10 < (8 if n < 2_400 else 2)
 
-    rows = answers(3_600, time=lambda n: MIDNIGHT + timedelta(days=n // 200), thumb=thumb)
+    rows = answers(4_000, time=lambda n: MIDNIGHT + timedelta(days=n // 200), thumb=thumb)
     rows = [
         {**row, "model": "m" if n < 2_400 else "n", "prompt": "v1" if n < 2_400 else "v2"} for n, row in enumerate(rows)
     ]
@@ -75,13 +75,13 @@ def test_feedback_is_compared_and_watched_but_decides_nothing_and_is_no_label(ma
     swapped, steady = (make_project(toml(settings.format(arm=arm))) for arm in ('["model", "prompt"]', '"arm"'))
     for project in (swapped, steady):
         write_duckdb(project.root, rows)
-    last = DAY + timedelta(days=17)
+    last = DAY + timedelta(days=19)
     [found] = evalchef.open(swapped.root).run(last=last).gate.comparisons
     assert found.decision == "PASS"
     assert {"parts_changed", "feedback_fell"} <= {finding.code for finding in found.findings}
     said = found.feedback
     assert [said.baseline.score.estimate, said.candidate.score.estimate] == pytest.approx([0.8, 0.2])
-    assert (said.candidate.response_rate.estimate, said.candidate.responses) == (0.5, 600)
+    assert (said.candidate.response_rate.estimate, said.candidate.responses) == (0.5, 700)
     with evalchef.open(steady.root) as project:
         project.run(last=last)
         assert [alarm.series.kind for alarm in project.gate().alarms] == ["feedback"]

@@ -11,7 +11,7 @@ def plant_verdicts(store, judge):
     """`judge(output)` gives each criterion True, False, a grade, or None where it does not apply."""
     approve_rubric(store, "test")
     pin, parts = current_pin(store), [entry.part for entry in store.tables.entries(SAMPLES)]
-    scales, results = pin.scales, PartResults(store, pin, parts, pending_rows(store, parts, pin))
+    scales, results = pin.scales, PartResults(store, pin, parts, pending_rows(store, parts, pin.id))
     for row, output in results.rows.select("row", "output").iter_rows():
         scores = [
             Score(name, said >= scales[name].pass_at, "", None, said)
@@ -20,5 +20,5 @@ def plant_verdicts(store, judge):
             for name, said in judge(output).items()
         ]
         passed = all(score.passed is not False for score in scores)
-        results.add(row, Verdict("scored", passed=passed, scores=tuple(scores), decided_by="model"))
+        results.add(row, Verdict("scored", "", passed=passed, scores=tuple(scores), decided_by="model"))
     results.save(uses_a_try=True)

@@ -33,7 +33,7 @@ COUNT = {
     "suite": ANSWERS,
     "suite.columns": COLUMNS,
     "suite.expectations": "type column arguments blocking",
-    "judge": f"{TIER} rubric votes first_tier max_tool_result_chars",
+    "judge": f"{TIER} rubric votes after_failed_checks first_tier max_tool_result_chars",
     "judge.escalate": f"{TIER} below",
     "criteria": "scale pass_at optional",
     "models": "api_base api_version json_schema command",
@@ -43,7 +43,8 @@ COUNT = {
     "calibration": "min_kappa valid_days",
     "calibration.labels": f"{SOURCE} threshold",
     "calibration.labels.columns": "id arm verdict labeller criterion note labelled_at",
-    "comparisons": "name on baseline candidate margin evidence window_days swap_day baseline_days candidate_days "
+    "comparisons": "name on baseline candidate candidates margin evidence window_days "
+    "swap_day baseline_days candidate_days "
     "protect_criteria "
     "protect metric max_latency_p50_ms max_latency_p95_ms max_cost_usd early_stop batch_size seed max_cases repeats "
     "same_text similarity max_stable_regressions max_stable_changes max_unstable rules max_risk max_labels",

@@ -16,7 +16,9 @@ Margin = Annotated[float, typer.Option(help="The loss that you accept: 0.05 is f
 def compare(
     file: Annotated[Path, typer.Argument(help="One row an answer: CSV, XLSX, JSON, JSONL or Parquet.")],
     baseline: Annotated[str, typer.Option(metavar="ARM", help="The version that you have.")],
-    candidate: Annotated[str, typer.Option(metavar="ARM", help="The version that you are considering.")],
+    candidate: Annotated[
+        list[str], typer.Option(metavar="ARM", help="The version to consider. Repeat it for several.")
+    ],
     item: Annotated[
         str | None, typer.Option(metavar="COL", help="Pairs the rows. Default: item, if it is there.")
     ] = None,
@@ -70,6 +72,7 @@ def compare(
     Example: `evalchef compare results.csv --baseline old --candidate new --slice topic --html memo.html`
     """
     keywords = dict(locals())  # the parameters above are named as the keywords of `compare_file`
+    keywords["candidate"] = candidate if len(candidate) > 1 else candidate[0]
     found = api.compare_file(
         **{**keywords, "protect": _protected(protect or []), "protect_criteria": _margins(protect_criteria or [])}
     )

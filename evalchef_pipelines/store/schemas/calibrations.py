@@ -1,12 +1,14 @@
 """The stored calibrations as rows."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from evalchef_pipelines.model.records import RecordKind
-from evalchef_pipelines.store.records import Records
 from evalchef_pipelines.store.schemas.table import Column, Table
+
+if TYPE_CHECKING:
+    from evalchef_pipelines.store.store import Store
 
 _STORED = RecordKind("calibration", dict[str, Any])
 _FIGURES = {
@@ -39,9 +41,9 @@ CALIBRATIONS = Table(
 )
 
 
-def calibration_rows(records: Records) -> pl.DataFrame:
+def calibration_rows(store: "Store") -> pl.DataFrame:
     rows = []
-    for name, whole in records.all(_STORED).items():
+    for name, whole in store.records.all(_STORED).items():
         pin, _, week = name.partition("/")
         if week == "latest":
             continue
