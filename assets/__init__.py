@@ -1,20 +1,21 @@
 """The pipeline's assets. Each takes its window, calls one engine function and reports counts."""
 
-import dagster as dg
+from dataclasses import replace
 
 from evalchef_pipelines.config import Config
 from evalchef_pipelines.config.coverage import MINILM, TFIDF
 from evalchef_pipelines.planning import watermarks
-from evalchef_pipelines.planning.work import SPENDS_TAG, Spends
+from evalchef_pipelines.planning.work import Spends
 
 from .decisions import comparisons, memos, swap_replays, swaps
 from .monitoring import drift, judge_change, quality, retention, triage, weekly_memo
+from .steps import Step
 from .suite import coverage, preferences, replays, suite_judgements, suite_samples
 from .traffic import judgements, samples
 from .trust import calibration, judge_recheck, label_judgements, label_plan, labels
 
 
-def assets_for(config: Config) -> list[dg.AssetsDefinition]:
+def steps_for(config: Config) -> list[Step]:
     """Only those that the project has a use for."""
     assets = [labels, label_judgements, calibration, label_plan, judge_recheck, comparisons, memos, weekly_memo]
     if config.traffic:
@@ -26,8 +27,8 @@ def assets_for(config: Config) -> list[dg.AssetsDefinition]:
     elif any(spec.on == "replay" for spec in config.comparisons):
         assets.append(suite_judgements)
     steps = watermarks.suite_steps(config)
-    assets += [asset for asset in (replays, preferences) if asset.key.to_user_string() in steps]
+    assets += [asset for asset in (replays, preferences) if asset.name in steps]
     if config.traffic and config.suite:
-        tags = {} if config.coverage.space in (TFIDF, MINILM) else {SPENDS_TAG: Spends.OTHER.value}
-        assets.append(coverage.map_asset_specs(lambda spec: spec.merge_attributes(tags=tags)))
+        is_free = config.coverage.space in (TFIDF, MINILM)
+        assets.append(coverage if is_free else replace(coverage, spends=Spends.OTHER))
     return assets

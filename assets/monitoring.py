@@ -1,8 +1,7 @@
 """Traffic's quality over time."""
 
-import dagster as dg
-
 from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.memo import list_memos
 from evalchef_pipelines.monitoring.drift import open_alarms, watch_drift
 from evalchef_pipelines.monitoring.judge_change import report_judge_change
 from evalchef_pipelines.monitoring.quality import rated_days_by_arm, update_quality
@@ -13,54 +12,59 @@ from evalchef_pipelines.planning.work import Group
 from evalchef_pipelines.sinks.weekly_memo import write_weekly_memo
 from evalchef_pipelines.store import QUALITY, Store
 
-from .reporting import check_result, contract_check, inline
+from .reporting import StepResult, check_result, contract_check, inline, pass_rates
 from .steps import step
 
 
 @step(Group.DECISIONS, {"polars"}, deps=["judgements"], table=QUALITY, checks=["contract", "not_silent"])
-def quality(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
+def quality(store: Store) -> StepResult:
     """One row per day, arm and pin: the pass rate as scored, with its interval."""
     parts, pin = update_quality(store), current_pin(store).id
-    latest = {f"pass_rate: {arm}": days[-1].rate for arm, days in rated_days_by_arm(store, pin).items()}
+    rated = [days[-1] for days in rated_days_by_arm(store, pin).values()]
+    last = max((one.day for one in rated), default=None)
+    latest = {"day": str(last), **pass_rates([one for one in rated if one.day == last])} if last else {}
     checks = [
         contract_check(store, QUALITY, parts, pin),
         check_result("not_silent", [*gaps_in_traffic(store).values()]),
     ]
-    return dg.MaterializeResult(metadata={"days_measured": len(parts), **latest}, check_results=checks)
+    return StepResult(metadata={**latest, "days_measured": len(parts)}, check_results=checks)
 
 
 @step(Group.DECISIONS, {"numpy"}, deps=["quality"], checks=["no_open_alarm"])
-def drift(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
+def drift(store: Store) -> StepResult:
     """One alarm per lasting drop in an arm's pass rate. It fails the gate until `evalchef ack`."""
     watched, alarms = watch_drift(store), [alarm.describe() for alarm in open_alarms(store)]
-    return dg.MaterializeResult(
+    return StepResult(
         metadata={"days_watched": watched, "open_alarms": len(alarms)},
         check_results=[check_result("no_open_alarm", alarms, is_a_finding=True)],
     )
 
 
 @step(Group.DECISIONS, {"html", "csv"}, deps=["drift", "swaps"])
-def triage(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
+def triage(store: Store) -> StepResult:
     """One report per drift alarm: when it began, what moved, and failing rows to reproduce it."""
-    written = triage_alarms(store)
-    return dg.MaterializeResult(metadata={"written": len(written), **inline(written)})
+    written, still_open = triage_alarms(store), {alarm.name for alarm in open_alarms(store)}
+    reports = {
+        memo.name: memo.paths(store) for memo in list_memos(store) if memo.is_current and memo.name in still_open
+    }
+    return StepResult(metadata={"written": len(written), **inline(reports)})
 
 
 @step(Group.DECISIONS, {"html"}, deps=["judgements", "calibration"])
-def judge_change(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
+def judge_change(store: Store) -> StepResult:
     """One report per new pin: the old judge against the new one, on the same rows."""
     paths = report_judge_change(store)
-    return dg.MaterializeResult(metadata={"pin": current_pin(store).id, **inline({"report": paths} if paths else {})})
+    return StepResult(metadata={"pin": current_pin(store).id, **inline({"report": paths} if paths else {})})
 
 
 @step(Group.WEEKLY, {"html"}, deps=["memos", "label_plan", "judge_recheck", "coverage"])
-def weekly_memo(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
+def weekly_memo(store: Store) -> StepResult:
     """One per week: the trend, the judge's calibration, the spend and the labels wanted."""
     paths = write_weekly_memo(store)
-    return dg.MaterializeResult(metadata=inline({"memo": paths}))
+    return StepResult(metadata=inline({"memo": paths}))
 
 
 @step(Group.WEEKLY, {"parquet"}, deps=["weekly_memo"])
-def retention(store: dg.ResourceParam[Store]) -> dg.MaterializeResult[None]:
+def retention(store: Store) -> StepResult:
     """Erases the text of traffic older than `keep_text_days`, and keeps its figures."""
-    return dg.MaterializeResult(metadata=prune(store))
+    return StepResult(metadata=prune(store))

@@ -1,8 +1,9 @@
 """How steps show their results and their faults in Dagster."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, TypeVar
 
 import dagster as dg
 
@@ -10,12 +11,15 @@ from evalchef_pipelines.config.secrets import scrub
 from evalchef_pipelines.errors import EvalChefError, ExitCode, os_errors_explained
 from evalchef_pipelines.judging import Spent, Tally, current_pin
 from evalchef_pipelines.memo import MemoPaths
+from evalchef_pipelines.memo.markdown import first_screen
+from evalchef_pipelines.monitoring.quality import DayQuality
 from evalchef_pipelines.sources import SampleReport
 from evalchef_pipelines.store import JUDGEMENTS, Store, Table
 
-P = ParamSpec("P")
 R = TypeVar("R")
 
+WITHIN_BUDGET = "within_budget"
+_HALTED = "halted_this_run"
 _MOST_LINES = 10
 
 CHECKS = {
@@ -28,31 +32,44 @@ CHECKS = {
     "no_open_alarm": "No arm's pass rate has fallen under its floor.",
     "not_silent": "Recent days have traffic and verdicts.",
     "has_verdicts": "The rows that were sampled have verdicts.",
+    WITHIN_BUDGET: "No spend cap has left work undone.",
     "could_be_asked": "Every arm and judge could be asked. A comparison that lacks answers is decided without them.",
     "nothing_amiss": "No input went unanswered, and no logged answers had to stand in for an arm.",
     "resembles_traffic": "The suite covers traffic as well as a random sample of its size, and has no blind spot.",
 }
 SOURCE_CHECKS = ("contract", "source_is_usable", "source_expectations")
-VERDICT_CHECKS = ("contract", "has_verdicts")
+VERDICT_CHECKS = ("contract", "has_verdicts", WITHIN_BUDGET)
 
 
-def explained(step: Callable[P, R]) -> Callable[P, R]:
+@dataclass(frozen=True)
+class AssetEntry:
+    """A result with a page of its own in Dagster's catalog. It needs no definition, so one can appear at any time."""
+
+    path: tuple[str, ...]
+    description: str
+    metadata: Mapping[str, Any]
+    version: str
+
+
+@dataclass(frozen=True)
+class StepResult:
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Dagster copies this to each day of a range, so what belongs to one day goes in `days`."""
+    check_results: Sequence[dg.AssetCheckResult] = ()
+    days: Mapping[date, Mapping[str, Any]] = field(default_factory=dict)
+    unfinished_days: Set[date] = frozenset()
+    entries: Sequence[AssetEntry] = ()
+
+
+def explained(work: Callable[[], R]) -> R:
     """Shows a fault that the user can mend as its message alone, and keeps its exit code for `evalchef run`."""
-
-    @functools.wraps(step)
-    def run(*arguments: P.args, **keywords: P.kwargs) -> R:
-        try:
-            with os_errors_explained():
-                return step(*arguments, **keywords)
-        except EvalChefError as error:
-            failure = _failure(str(error), error.exit_code)
-        # Outside the handler, so that Dagster does not log the chain of causes, which may quote a credential.
-        raise failure
-
-    # On an asset that has checks, Dagster refuses the subscripted annotation that mypy requires.
-    if step.__annotations__["return"] == dg.MaterializeResult[None]:
-        run.__annotations__ = {**step.__annotations__, "return": dg.MaterializeResult}
-    return run
+    try:
+        with os_errors_explained():
+            return work()
+    except EvalChefError as error:
+        failure = _failure(str(error), error.exit_code)
+    # Outside the handler, so that Dagster does not log the chain of causes, which may quote a credential.
+    raise failure
 
 
 def _failure(message: str, code: ExitCode) -> dg.Failure:
@@ -93,22 +110,47 @@ def source_checks(reports: Sequence[SampleReport]) -> list[dg.AssetCheckResult]:
     ]
 
 
-def judging_result(store: Store, tally: Tally, written: Sequence[str], **counts: int) -> dg.MaterializeResult[None]:
+def budget_check(halt: str | None, *, is_this_runs: bool = True) -> dg.AssetCheckResult:
+    """It also fails for a halt that an earlier run met, until that work is done."""
+    return check_result(
+        WITHIN_BUDGET, [halt] if halt else [], is_a_finding=True, **{_HALTED: bool(halt) and is_this_runs}
+    )
+
+
+def halt_in(checks: Iterable[dg.AssetCheckResult | dg.AssetCheckEvaluation]) -> str | None:
+    """The cap that stopped one of the run's own calls."""
+    halted = dg.MetadataValue.bool(True)
+    return next((check.description for check in checks if check.metadata.get(_HALTED) == halted), None)
+
+
+def verdict_checks(store: Store, tally: Tally, written: Sequence[str]) -> list[dg.AssetCheckResult]:
     missing = tally.unscored + tally.deferred
     causes = ", ".join(f"{cause}: {rows:,}" for cause, rows in tally.causes.items())
     fault = f"{missing:,} of {missing + tally.scored:,} rows have no verdict ({causes}). {tally.halt or ''}".strip()
     faults = [fault] if missing and current_pin(store).kind != "none" else []
     has_verdicts = check_result("has_verdicts", faults, warns=tally.scored > 0)
-    checks = [contract_check(store, JUDGEMENTS, written, tally.pin), has_verdicts]
-    return dg.MaterializeResult(metadata={"pin": tally.pin, **counts, **spending(tally)}, check_results=checks)
+    return [contract_check(store, JUDGEMENTS, written, tally.pin), has_verdicts]
 
 
 def spending(spent: Spent) -> dict[str, Any]:
-    """Dagster copies these to each day of a range, so they are named for the run."""
     return {"run_calls": spent.calls, "run_usd": spent.usd, "halted_by": spent.halt}
 
 
+def pass_rates(day: Sequence[DayQuality]) -> dict[str, Any]:
+    """Each arm's, as a number that the UI can plot, and its interval."""
+    rates: dict[str, Any] = {}
+    for one in day:
+        if one.rate is not None:
+            rates[f"pass_rate: {one.arm}"] = round(one.rate, 4)
+            rates[f"95% interval: {one.arm}"] = f"{one.low:.1%} to {one.high:.1%}, from {one.scored:,} rows as scored"
+    return rates
+
+
+def short_memo(paths: MemoPaths) -> dg.MetadataValue[Any]:
+    return dg.MetadataValue.md(first_screen(paths.markdown.read_text("utf-8")))
+
+
 def inline(memos: Mapping[str, MemoPaths]) -> dict[str, Any]:
-    """Each memo's text, which the UI renders, and its path."""
-    texts = {name: dg.MetadataValue.md(paths.markdown.read_text("utf-8")) for name, paths in memos.items()}
+    """Each memo's opening, which the UI renders, and the path of the whole."""
+    texts = {name: short_memo(paths) for name, paths in memos.items() if paths.markdown.exists()}
     return texts | {f"{name}: file": dg.MetadataValue.path(paths.html) for name, paths in memos.items()}

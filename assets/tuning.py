@@ -5,9 +5,9 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from evalchef_pipelines.config import Config
-from evalchef_pipelines.errors import BudgetError
-from evalchef_pipelines.planning.work import Launch
+from evalchef_pipelines.errors import ExitCode
+from evalchef_pipelines.planning.placement import Placement
+from evalchef_pipelines.planning.work import TUNE_JOB, Launch
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.tuning import report, run_tuning
 
@@ -18,18 +18,11 @@ class TuneOptions(dg.Config):
     again: bool = Field(False, description="Start a new run even if the same one has finished.")
 
 
-@dg.op
-@explained
-def search_and_test(
-    config: TuneOptions, store: dg.ResourceParam[Store], launch: dg.ResourceParam[Launch]
-) -> dg.Output[None]:
-    """Searches on dev and validation, then scores the winner once on the test set."""
-    assert launch.progress is not None
-    result = run_tuning(store, again=config.again, progress=launch.progress, log=launch.notify)
+def _search_and_test(store: Store, launch: Launch, *, again: bool) -> dict[str, Any]:
+    progress = launch.progress or (lambda done, total, remark: None)
+    result = run_tuning(store, again=again, allow_scripts=launch.allow_scripts, progress=progress, log=launch.notify)
     memo = report.write_report(store, result)
     summary = " ".join([f"{report.title(result)}.", *report.reasons(result), report.next_step(result)])
-    if result.halt:
-        raise BudgetError(f"{summary} Report: {memo.html}")
     metadata: dict[str, Any] = {
         "verdict": report.badge(result),
         "summary": summary,
@@ -38,13 +31,23 @@ def search_and_test(
         "file": result.file,
         "report": dg.MetadataValue.path(memo.html),
     }
-    return dg.Output(None, metadata=metadata)
+    if result.halt:
+        raise dg.Failure(summary, metadata | {"exit_code": int(ExitCode.BUDGET)}, allow_retries=False)
+    return metadata
 
 
-@dg.job(description="Improves a prompt, a script or a rubric against a guarded holdout, as [tune] says.")
-def tune() -> None:
-    search_and_test()
+def tune_job(place: Placement) -> dg.JobDefinition:
+    resources = place.name("store"), place.name("launch")
 
+    @dg.op(name=place.name("search_and_test"), required_resource_keys=set(resources), out=dg.Out(dg.Nothing))
+    def search_and_test(context: dg.OpExecutionContext, config: TuneOptions) -> None:
+        """Searches on dev and validation, then scores the winner once on the test set."""
+        store, launch = (getattr(context.resources, name) for name in resources)
+        context.add_output_metadata(explained(lambda: _search_and_test(store, launch, again=config.again)))
 
-def jobs_for(config: Config) -> list[dg.JobDefinition]:
-    return [tune] if config.tune else []
+    @dg.job(name=place.name(TUNE_JOB), tags=place.tags, executor_def=dg.in_process_executor)
+    def tune() -> None:
+        """Improves a prompt, a script or a rubric against a guarded holdout, as [tune] says."""
+        search_and_test()
+
+    return tune

@@ -10,7 +10,7 @@ import getpass
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from uuid import uuid4
 from evalchef_pipelines.errors import EvalChefError, InputError, os_errors_explained, suggest
 
 if TYPE_CHECKING:
+    import dagster as dg
     import polars as pl
 
     from evalchef_pipelines.calibration import Calibration
@@ -141,6 +142,19 @@ def open(folder: File | None = None, *, notify: Notify | None = None) -> OpenPro
     return project
 
 
+def dagster_definitions(
+    folder: File, *, key_prefix: str | Sequence[str] | None = None, deps: object = None
+) -> dg.Definitions:
+    """The project's assets, checks, jobs, schedules and sensors, to merge with your own `Definitions`.
+
+    `key_prefix` goes before every name. `deps` are your assets that write the logs: a day is read when they have been
+    materialised for it.
+    """
+    from evalchef_pipelines.definitions import embedded_definitions
+
+    return embedded_definitions(_path(folder), key_prefix, deps)
+
+
 class OpenProject:
     """A project's folder. Each call reads the settings and opens the store anew, so it never acts on old ones."""
 
@@ -256,19 +270,34 @@ class OpenProject:
             return send_test(store) if test else send_alerts(store)
 
     @contextmanager
-    def daemon(self, port: int = 3000, review_port: int = 0) -> Iterator[Callable[..., None]]:
+    def daemon(
+        self, port: int = 3000, review_port: int = 0, *, others: Sequence[OpenProject] = ()
+    ) -> Iterator[Callable[..., None]]:
         """Claims the project and checks the ports. It gives a function that serves Dagster until interrupted.
 
-        That function may be given the review page's address, for the link in alerts.
+        That function may be given the review page's address, for the link in alerts. `others` are served beside this
+        project, and each project's names in Dagster then begin with its own.
         """
-        from evalchef_pipelines.runner.serving import only_daemon, require_free_port, serve
+        from evalchef_pipelines.runner.serving import key_prefixes, only_daemon, require_free_port, serve
 
         if port == review_port:
             raise InputError(f"The UI and the review page cannot share port {port}. Name another with --review-port.")
-        with self._store() as store, only_daemon(store):
+        with ExitStack() as held:
+            stores = []
+            for project in {one.folder: one for one in (self, *others)}.values():
+                try:
+                    stores.append(held.enter_context(project._store()))
+                except InputError as error:
+                    if not others:
+                        raise
+                    raise InputError(f"{error}\nThe project is {project.folder}.") from None
+                held.enter_context(only_daemon(stores[-1]))
+            projects = [store.project for store in stores]
+            if len(projects) > 1:
+                key_prefixes(projects)
             require_free_port(port, "--port")
             require_free_port(review_port, "--review-port")
-            yield partial(serve, store.project, port, self._notify)
+            yield partial(serve, projects, port, self._notify)
 
     def worker(self, slots: int = 1, *, on_start: Notify | None = None) -> None:
         """Hands this process, and its signals, to a Celery worker. `on_start` is given the worker's name."""
@@ -725,13 +754,12 @@ class OpenProject:
         self, *, again: bool = False, allow_scripts: bool = False, progress: Progress | None = None
     ) -> TuningReport:
         """Searches for a better prompt, script or rubric, then tests it once."""
-        from evalchef_pipelines.tuning import run_tuning
+        from evalchef_pipelines.runner.once import runner_for
+        from evalchef_pipelines.tuning import stored_result
 
-        with self._store() as store:
-            result = run_tuning(
-                store, again=again, allow_scripts=allow_scripts, progress=progress or _ignore, log=self._notify
-            )
-            return _tuning_report(store, result)
+        with self._store() as store, runner_for(store) as runner:
+            run = runner.tune(again=again, allow_scripts=allow_scripts, progress=progress, notify=self._notify)
+            return _tuning_report(store, stored_result(store, run))
 
     def tuning_report(self, run: str | None = None) -> TuningReport:
         """A stored run of `tune`, by default the latest."""

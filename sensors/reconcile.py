@@ -2,30 +2,29 @@
 
 import dagster as dg
 
-from evalchef_pipelines.planning.run_requests import request_what_is_due
-from evalchef_pipelines.planning.work import JOB, Cause
+from evalchef_pipelines.planning.midnight import awaits_daily_tick
+from evalchef_pipelines.planning.own_runs import OwnRuns
+from evalchef_pipelines.planning.placement import Placement
+from evalchef_pipelines.planning.run_requests import TickResult, request_what_is_due
+from evalchef_pipelines.planning.work import Cause
 from evalchef_pipelines.store import Store
 
-from .run_control import fail_dead_runs, own_runs
-
-_ON = dg.DefaultSensorStatus.RUNNING
-_SECONDS = 15
+from .run_control import fail_dead_runs
 
 
-@dg.sensor(job_name=JOB, default_status=_ON, minimum_interval_seconds=_SECONDS)
-def catch_up(context: dg.SensorEvaluationContext, store: dg.ResourceParam[Store]) -> dg.RunRequest | dg.SkipReason:
+def catch_up(context: dg.SensorEvaluationContext, store: Store, place: Placement) -> TickResult:
     """Takes up missed days, late rows, deferred rows, failed runs, new labels and edited settings."""
-    fail_dead_runs(own_runs(context, store))
-    return request_what_is_due(context, store, Cause.CATCH_UP, Cause.WEEKLY, Cause.REFRESH)
+    fail_dead_runs(OwnRuns(context, store, place))
+    if awaits_daily_tick(store):
+        return dg.SkipReason(f"A day has just ended. Its work is left to the schedule {place.name('daily')}.")
+    return request_what_is_due(context, store, place, Cause.CATCH_UP, Cause.WEEKLY, Cause.REFRESH)
 
 
-@dg.sensor(job_name=JOB, default_status=_ON, minimum_interval_seconds=_SECONDS)
-def model_swap(context: dg.SensorEvaluationContext, store: dg.ResourceParam[Store]) -> dg.RunRequest | dg.SkipReason:
+def model_swap(context: dg.SensorEvaluationContext, store: Store, place: Placement) -> TickResult:
     """When a new arm takes traffic, compares it with the arm that it replaced and writes a memo."""
-    return request_what_is_due(context, store, Cause.MODEL_SWAP)
+    return request_what_is_due(context, store, place, Cause.MODEL_SWAP)
 
 
-@dg.sensor(job_name=JOB, default_status=_ON, minimum_interval_seconds=_SECONDS)
-def judge_swap(context: dg.SensorEvaluationContext, store: dg.ResourceParam[Store]) -> dg.RunRequest | dg.SkipReason:
+def judge_swap(context: dg.SensorEvaluationContext, store: Store, place: Placement) -> TickResult:
     """When the judge's pin changes, prices a backfill of recent days and launches it, newest first."""
-    return request_what_is_due(context, store, Cause.JUDGE_SWAP)
+    return request_what_is_due(context, store, place, Cause.JUDGE_SWAP)

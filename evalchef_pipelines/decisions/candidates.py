@@ -1,5 +1,6 @@
 """A project's comparisons that have several candidates: one decision, one memo and one queue of labels for each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,12 +8,13 @@ import polars as pl
 
 from evalchef_pipelines import replay
 from evalchef_pipelines.comparison import Comparison
-from evalchef_pipelines.comparison.candidates import best_of
+from evalchef_pipelines.comparison.candidates import best_of, measure_of, was_dropped
 from evalchef_pipelines.comparison.label_draws import series_of
 from evalchef_pipelines.comparison.register import find_decision, stored_decision
 from evalchef_pipelines.comparison.specs import find_comparisons
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.hashing import digest
+from evalchef_pipelines.decisions.label_queue import withdraw
 from evalchef_pipelines.labels.storage import Item, open_items
 from evalchef_pipelines.memo import MemoPaths
 from evalchef_pipelines.memo.writing import write_comparison, write_memo
@@ -68,6 +70,27 @@ def find_best(store: Store, name: str) -> None:
         }
         arm = best_of(rows, sequential=specs[0].early_stop)
     store.records.put(_BEST, name, BestCandidate(basis, arm))
+
+
+def in_the_running(store: Store, specs: Sequence[ComparisonSpec]) -> list[ComparisonSpec]:
+    """Those that have not failed or been dropped, and that no cheaper candidate which passed has made pointless."""
+    decisions = {spec.name: find_decision(store, spec.name) for spec in specs}
+    costs = {
+        name: cost.candidate.estimate for name, one in decisions.items() if one and (cost := measure_of(one, "cost"))
+    }
+    cheapest = min(
+        (costs.get(name, math.inf) for name, one in decisions.items() if one and one.decision == "PASS"),
+        default=math.inf,
+    )
+    out = {name for name, one in decisions.items() if one and (one.decision == "FAIL" or was_dropped(one))}
+    return [spec for spec in specs if spec.name not in out and costs.get(spec.name, 0) <= cheapest]
+
+
+def close_pointless_queues(store: Store, name: str) -> None:
+    specs = find_comparisons(store, name)
+    if specs[0].candidates:
+        running = in_the_running(store, specs)
+        withdraw(store, [series for spec in specs if spec not in running for series in series_of(spec)])
 
 
 def shared_items(store: Store, specs: Sequence[ComparisonSpec]) -> list[Item]:

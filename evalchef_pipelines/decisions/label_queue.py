@@ -17,7 +17,7 @@ def weigh_and_ask(store: Store, spec: ComparisonSpec, loaded: Loaded, weigh: Cal
     """New looks may take over labels that people gave earlier, so `weigh` is asked again after each draw."""
     found = weigh()
     if loaded.basis != "judge":
-        _withdraw(store, series_of(spec))
+        withdraw(store, series_of(spec))
     if loaded.basis != "judge" or not loaded.rows["score"].count():
         return found
     queue = LabelQueue.of(store, spec, loaded)
@@ -44,9 +44,9 @@ def close_other_queues(store: Store, live: Sequence[ComparisonSpec]) -> None:
     """Nobody is asked about a comparison that was removed, acknowledged, rolled back or closed for good."""
     kept = {series for spec in live for series in series_of(spec)}
     others = {plan["series"] for plan in plans_of(store)} - kept
-    _withdraw(store, [series for series in others if not series.startswith(OF_NO_COMPARISON)])
+    withdraw(store, [series for series in others if not series.startswith(OF_NO_COMPARISON)])
 
 
-def _withdraw(store: Store, names: Iterable[str]) -> None:
+def withdraw(store: Store, names: Iterable[str]) -> None:
     for series in {plan["series"] for plan in plans_of(store)}.intersection(names):
         ask_through(store, series, pl.DataFrame(schema={"unit": pl.String}), 0)

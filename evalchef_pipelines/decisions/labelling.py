@@ -7,13 +7,12 @@ import polars as pl
 from evalchef_pipelines import labels, replay
 from evalchef_pipelines.calibration import calibrate_project
 from evalchef_pipelines.comparison import Comparison
-from evalchef_pipelines.comparison.candidates import was_dropped
 from evalchef_pipelines.comparison.label_draws import LabelQueue, series_of
 from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.comparison.specs import find_comparisons
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.decisions.audits import draw_audits
-from evalchef_pipelines.decisions.candidates import shared_items
+from evalchef_pipelines.decisions.candidates import in_the_running, shared_items
 from evalchef_pipelines.decisions.label_queue import weigh_and_ask
 from evalchef_pipelines.decisions.project import decide_again, open_comparisons
 from evalchef_pipelines.decisions.weighing import weigh
@@ -60,8 +59,7 @@ def draw_labels(
     specs = find_comparisons(store, comparison)
     if len(specs) == 1:
         return _draw_for(store, specs[0], n)
-    decisions = ((spec, find_decision(store, spec.name)) for spec in specs)
-    running = [spec for spec, found in decisions if not found or not (found.decision == "FAIL" or was_dropped(found))]
+    running = in_the_running(store, specs)
     drawn = [item for spec in running for item in _draw_for(store, spec, n)]
     return (
         open_items(store, [series for spec in running for series in series_of(spec)])

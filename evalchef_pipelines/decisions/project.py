@@ -16,7 +16,7 @@ from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.comparison.windows import traffic_by_day
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.plugins import load_function
-from evalchef_pipelines.decisions.candidates import find_best, is_decided, write_decision_memo
+from evalchef_pipelines.decisions.candidates import close_pointless_queues, find_best, is_decided, write_decision_memo
 from evalchef_pipelines.decisions.inputs import (
     changed_inputs,
     functions_of,
@@ -152,6 +152,7 @@ def decide_all(store: Store, run: str | None = None) -> Decided:
             waiting = [one for one in comparisons_of(store) if one.name not in done]
     for name in {spec.written_name for spec in live if spec.candidates}:
         find_best(store, name)
+        close_pointless_queues(store, name)
     close_other_queues(store, open_comparisons(store))
     return decided
 
@@ -171,6 +172,8 @@ def decide_again(
             written.add(spec.written_name)
     for name in filter(partial(is_decided, store), written):
         find_best(store, name)
+        if only is None:  # whoever names one candidate wants its rows
+            close_pointless_queues(store, name)
         write_decision_memo(store, name)
     if swaps_are_recorded:
         record_swaps(store)

@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from evalchef_pipelines.config.judging import Judge, Tier
 from evalchef_pipelines.config.replay import Pairwise
 from evalchef_pipelines.errors import UnavailableError
+from evalchef_pipelines.judging.costs import RowCosts
 from evalchef_pipelines.llm import Answered, ChatRequest, Deferred, Gateway, Outcome, model_generation
 from evalchef_pipelines.store import Store
 
@@ -136,6 +137,7 @@ class ModelJudge(Generic[RowT_contra, ResultT]):
         if self.strong and not self.batch:
             self.rows_a_round = min(ROWS_A_ROUND, _ESCALATING_ROUND_PER_CALL_IN_FLIGHT * settings.concurrency)
         self.cached = 0
+        self.costs: RowCosts | None = None
         self.waiting: str | None = None
         """Why a request waits for a batch, if one does."""
 
@@ -175,6 +177,8 @@ class ModelJudge(Generic[RowT_contra, ResultT]):
         with closing(outcomes):
             for outcome in outcomes:
                 number = outcome.request.tag[0]
+                if self.costs:
+                    self.costs.add(number, outcome)
                 if isinstance(outcome, Answered):
                     tier.saw_reply(outcome)
                     self.cached += outcome.cached

@@ -3,12 +3,14 @@
 import math
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
 
 from evalchef_pipelines.errors import BudgetError, InputError, UnavailableError
+from evalchef_pipelines.judging.costs import costs_kept
 from evalchef_pipelines.judging.engine import Engine
 from evalchef_pipelines.judging.loop import JudgingLoop, Progress
 from evalchef_pipelines.judging.models import TierRequests
@@ -55,10 +57,16 @@ def judge_parts(
 
     def task(engine: Engine) -> PartResults:
         rows = pending_rows(store, todo, engine.pin.id).filter(item_hash(_SHARD_SEED) % shard[1] == shard[0])
-        return PartResults(store, engine.pin, todo, _in_judging_order(rows, todo).slice(0, limit))
+        rows = _in_judging_order(rows, todo).slice(0, limit)
+        costing.close()  # of the try under the model's last version
+        if models := engine.models:
+            keep = costs_kept(store, engine.pin.id, rows, in_batches=models.batch, is_shard=shard[1] > 1)
+            models.costs = costing.enter_context(keep)
+        return PartResults(store, engine.pin, todo, rows)
 
-    if todo:
-        loop.judge_task(task)
+    with ExitStack() as costing:
+        if todo:
+            loop.judge_task(task)
     return tally_of_parts(store, parts, loop.judge.pin.id, [loop.spent])
 
 

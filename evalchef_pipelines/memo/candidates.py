@@ -8,6 +8,7 @@ from evalchef_pipelines.memo.document import (
     DECISION_TONES,
     Block,
     Cell,
+    Notice,
     Paragraph,
     Section,
     TextTable,
@@ -74,17 +75,21 @@ def overview(choice: Choice) -> Section:
 
 
 def reasons(choice: Choice) -> Section:
-    rows = (
-        (Cell(one.candidate.arm), Cell(" ".join([*one.reasons, *one.warnings])), Cell(one.next_step))
-        for one in choice.candidates
+    notices = (
+        Notice(
+            f"{one.candidate.arm}: {one.decision}",
+            " ".join([*one.reasons, *one.warnings]),
+            DECISION_TONES[one.decision],
+        )
+        for one in sorted(choice.candidates, key=lambda one: _rank(choice, one))
     )
-    return Section("Why", (TextTable(("Candidate", "Reasons", "Next step"), tuple(rows)),))
+    return Section("Why", tuple(notices))
 
 
-def _rank(choice: Choice, one: Comparison) -> tuple[bool, int, float]:
+def _rank(choice: Choice, one: Comparison) -> tuple[bool, int, bool, float]:
     cost, change = measure_of(one, "cost"), deciding_change(one)
     order = cost.candidate.estimate if cost else -change.estimate if change else 0
-    return one.candidate.arm != choice.recommended, _ORDER.index(one.decision), order
+    return one.candidate.arm != choice.recommended, _ORDER.index(one.decision), was_dropped(one), order
 
 
 def _costs(one: Comparison, side: str) -> tuple[Interval | None, Interval | None]:

@@ -93,7 +93,7 @@ def trade_off_svg(chart: TradeOffChart, width: int) -> str:
         ]
         ends = [0, *(row[end] for row in rows for end in ("low", "high")), *[1.5 * chart.floor] * (name == "change")]
         scale = alt.Scale(domain=[min(ends), max(ends)], nice=False, padding=8)
-        axis = alt.Axis(title=title, labelExpr=ticks, tickCount=4, grid=False, labelFlush=14)
+        axis = alt.Axis(title=title, labelExpr=ticks, tickCount=3, grid=False, labelFlush=14, labelSeparation=8)
         x, y = (partial(alt.X, scale=scale, axis=axis), alt.Y("y:Q", scale=None))
         marks, colour = _marks(rows), alt.Color("colour:N", scale=None)
         limits = _marks([{"start": min(ends), "floor": chart.floor, "zero": 0}] * (name == "change"))

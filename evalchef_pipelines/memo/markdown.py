@@ -42,6 +42,11 @@ def document_markdown(document: Document) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def first_screen(markdown: str) -> str:
+    """Of a document's Markdown: the decision, its reasons, the next step and the notices."""
+    return markdown.partition("\n\n## ")[0].partition("\n\n---\n")[0].rstrip() + "\n"
+
+
 def _line(text: str) -> str:
     return markdown_text(one_line(text))
 

@@ -73,6 +73,13 @@ def _key(series: DriftSeries) -> str:
     return "rows" if series == PASS_RATE else f"{series.kind}:{series.criterion}"
 
 
+def quality_of(store: Store, judged: Entry) -> list[DayQuality]:
+    """Of one day's verdicts as they stand, whether or not `update_quality` has seen them."""
+    measured = store.tables.entries(QUALITY, [judged.part], pin=judged.pin)
+    is_current = any(entry.source.startswith(_basis(judged, [])) for entry in measured)
+    return daily_quality(store, [judged.part], judged.pin) if is_current else _measure(store, judged)
+
+
 def _measure(store: Store, judged: Entry) -> list[DayQuality]:
     verdicts = store.tables.read(JUDGEMENTS, [judged.part], pin=judged.pin, columns=[*SAMPLE_KEY, "passed"])
     samples = store.tables.read(SAMPLES, [judged.part], columns=[*SAMPLE_KEY, "weight", "conversation"])

@@ -10,6 +10,7 @@ from evalchef_pipelines.judging.saving import withdraw_failed_passes
 from evalchef_pipelines.judging.tally import tally_of_parts
 from evalchef_pipelines.monitoring.backfill import backlog, priced_backfill
 from evalchef_pipelines.monitoring.retention import with_text
+from evalchef_pipelines.planning.upstream import days_awaited, days_rewritten
 from evalchef_pipelines.planning.work import Cause, Launch
 from evalchef_pipelines.sources import SampleReport, days_to_sample, sample_days
 from evalchef_pipelines.store import SAMPLES, RecordKind, Store, day_of, traffic_part
@@ -31,6 +32,12 @@ def last_reread(store: Store) -> datetime:
 
 
 def days_due(store: Store) -> set[date]:
+    """For unattended runs, which go by the user's assets upstream as well as by the clock."""
+    days = _days_owed(store)
+    return (days - days_awaited(store, days)) | set(with_text(store, days_rewritten(store)))
+
+
+def _days_owed(store: Store) -> set[date]:
     since = last_reread(store)
     open_days = [entry for entry in store.tables.entries(SAMPLES, prefix="traffic/") if not entry.summary["settled"]]
     stale = [day_of(entry.part) for entry in open_days if datetime.fromisoformat(entry.summary["read_at"]) < since]
@@ -42,9 +49,10 @@ def days_to_read(store: Store, days: Sequence[date], cause: Cause) -> list[date]
     days = with_text(store, days)
     if cause is Cause.ASKED or traffic is None or not days:
         return days
-    due = days_due(store)
     if cause is Cause.RUN:
-        due |= {days[-1] - timedelta(days=back) for back in range(traffic.lookback_days + 1)}
+        due = _days_owed(store) | {days[-1] - timedelta(days=back) for back in range(traffic.lookback_days + 1)}
+    else:
+        due = days_due(store)
     return [day for day in days if day in due]
 
 

@@ -1,9 +1,11 @@
 """What needs doing, worked out from the store. A missed tick, a restart or a failed run heals on the next tick."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from itertools import groupby
 
 from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.config.hashing import digest
@@ -19,8 +21,10 @@ from evalchef_pipelines.monitoring.swaps import unrecorded_swaps
 from evalchef_pipelines.planning import watermarks
 from evalchef_pipelines.planning.days import days_due, last_reread, unfinished_runs
 from evalchef_pipelines.planning.retries import MOST_TRIES, RetryState, count_try, forget_tries, retry_state
+from evalchef_pipelines.planning.upstream import days_awaited, stored_upstream
 from evalchef_pipelines.planning.work import Cause, Group, Spends, Work
 from evalchef_pipelines.replay import parts_judged_whole
+from evalchef_pipelines.sources import days_to_sample
 from evalchef_pipelines.sources.reads import failed_reads
 from evalchef_pipelines.store import JUDGEMENTS, SAMPLES, RecordKind, Store, day_of, traffic_part
 from evalchef_pipelines.store.damage import damaged_paths
@@ -72,6 +76,12 @@ def stalled_runs(store: Store) -> dict[str, str]:
         return {}
     runs = sorted(set(unfinished_runs(store, current_pin(store).id).values()))
     return {run: reason for run in runs if (reason := spend_status(store, run).reason)}
+
+
+def standing_halt(store: Store) -> str | None:
+    """The cap that keeps days which a run has begun from being finished."""
+    runs = sorted(set(unfinished_runs(store, current_pin(store).id).values()))
+    return next((reason for run in runs if (reason := spend_status(store, run).reason)), None)
 
 
 def claim_work(store: Store, *causes: Cause) -> Work | Idle:
@@ -131,8 +141,11 @@ def _due(store: Store, hold: Hold, versions: Versions, remarks: list[str]) -> It
     lacks_answers = any(watermarks.is_due(store, step, versions) for step in allowed)
     if _payable(store, due.pin, other_parts, hold, remarks) or lacks_answers:
         groups.add(Group.SUITE)
+    awaited = _awaited(store, remarks)
     if groups:
-        yield Work(Cause.CATCH_UP, _DECIDING | groups, tuple(sorted(days)), hold.withheld)
+        yield from (Work(Cause.CATCH_UP, _DECIDING | groups, some, hold.withheld) for some in _spans(days, awaited))
+    if awaited and not (steps or store.tables.entries(SAMPLES)):
+        return  # there is nothing to decide yet, and the week's draw of labels would be empty
 
     if unrecorded_swaps(store):
         yield Work(Cause.MODEL_SWAP, _DECIDING | {Group.SWAPS}, withheld=hold.withheld)
@@ -141,7 +154,8 @@ def _due(store: Store, hold: Hold, versions: Versions, remarks: list[str]) -> It
         if backfill.approved_by is None:
             remarks.append(f"{backfill.describe()} Run `evalchef backfill approve` to start it.")
         elif days := _days(_payable(store, due.pin, due.backfill, hold, remarks)):
-            yield Work(Cause.JUDGE_SWAP, _DECIDING | {Group.TRAFFIC}, tuple(sorted(days)), hold.withheld)
+            for some in _spans(days, awaited):
+                yield Work(Cause.JUDGE_SWAP, _DECIDING | {Group.TRAFFIC}, some, hold.withheld)
 
     if watermarks.is_due(store, "weekly_memo", versions):
         yield weekly_work(store, hold)
@@ -150,7 +164,23 @@ def _due(store: Store, hold: Hold, versions: Versions, remarks: list[str]) -> It
     if days and not groups:
         # Most rereads find no late row, so this run decides nothing. If one does, a REFRESH run follows.
         looked_at = {Group.TRAFFIC, Group.TRUST} if pulls_labels(store.project) else {Group.TRAFFIC}
-        yield Work(Cause.CATCH_UP, frozenset(looked_at), tuple(sorted(days)), hold.withheld)
+        yield from (Work(Cause.CATCH_UP, frozenset(looked_at), some, hold.withheld) for some in _spans(days, awaited))
+
+
+def _awaited(store: Store, remarks: list[str]) -> list[date]:
+    """The days that wait for the user's assets, in order."""
+    assets = stored_upstream(store).assets
+    days = sorted(days_awaited(store, days_to_sample(store))) if assets else []
+    if days:
+        which = str(days[0]) if len(days) == 1 else f"{len(days):,} days, from {days[0]} to {days[-1]}"
+        remarks.append(f"Waiting for {' and '.join(assets)} to be materialised for {which}.")
+    return days
+
+
+def _spans(days: Iterable[date], awaited: list[date]) -> list[tuple[date, ...]]:
+    """One run's days each, newest first. A run marks all between its first and last day as read, so none is awaited."""
+    spans = [tuple(some) for _, some in groupby(sorted(days), lambda day: bisect(awaited, day))]
+    return spans[::-1] or [()]
 
 
 def _has_decision_to_remake(store: Store) -> bool:
@@ -194,7 +224,8 @@ def _batches(store: Store) -> list[object]:
 def _state_digest(store: Store, hold: Hold, versions: Versions) -> str:
     approvals = [event.id for event in store.history.events("approval", last=1)]
     faults = [sorted(failed_reads(store)), damaged_paths(store)]
-    return digest([versions, hold.reason, approvals, last_reread(store), _batches(store), faults])
+    upstream = stored_upstream(store).state
+    return digest([versions, hold.reason, approvals, last_reread(store), _batches(store), faults, upstream])
 
 
 def _key_of(store: Store, work: Work, versions: Versions) -> str:

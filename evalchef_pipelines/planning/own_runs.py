@@ -1,19 +1,26 @@
 """Which of a Dagster instance's runs are this project's. Other teams' jobs and assets may have our names."""
 
-from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 
 import dagster as dg
 
 from evalchef_pipelines.config.hashing import digest
-from evalchef_pipelines.planning.work import CAUSE_TAG, JOB
+from evalchef_pipelines.planning.placement import Placement
+from evalchef_pipelines.planning.work import CAUSE_TAG, JOB, TUNE_JOB
 from evalchef_pipelines.store import Store
 
 Tick = dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
 
 ASSET_JOB = "__ASSET_JOB"
 """What the UI's Materialize button and its backfills launch."""
+UNFINISHED = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+    dg.DagsterRunStatus.CANCELING,
+]
 _PROJECT_TAG = "evalchef/project"
 
 
@@ -26,8 +33,7 @@ def project_tag(store: Store) -> dict[str, str]:
 class OwnRuns:
     tick: Tick
     store: Store
-    assets: Set[dg.AssetKey] = frozenset()
-    """Ours. A run that the UI launched is ours only if it has no others."""
+    place: Placement
 
     def matching(self, filters: dg.RunsFilter) -> list[dg.DagsterRun]:
         """Newest first."""
@@ -44,13 +50,13 @@ class OwnRuns:
             home = Path(self.tick.instance.root_directory)
             return CAUSE_TAG in run.tags and home.is_relative_to(self.store.project.state_dir)
         origin = run.remote_job_origin.repository_origin
-        if (origin.code_location_origin.location_name, origin.repository_name) != self._place():
+        if (origin.code_location_origin.location_name, origin.repository_name) != self._location():
             return False
-        if run.job_name == ASSET_JOB:
-            return bool(run.asset_selection and run.asset_selection <= self.assets)
-        return run.job_name == JOB or (run.job_name == "tune" and self.store.project.config.tune is not None)
+        if run.job_name == ASSET_JOB:  # ours only if it has no other assets
+            return bool(run.asset_selection and run.asset_selection <= self.place.keys)
+        return run.job_name in map(self.place.name, [JOB, TUNE_JOB] if self.store.project.config.tune else [JOB])
 
-    def _place(self) -> tuple[str, str | None] | None:
+    def _location(self) -> tuple[str, str | None] | None:
         """Dagster tells a sensor its code location, and does not tell a schedule."""
         if isinstance(self.tick, dg.SensorEvaluationContext) and self.tick.code_location_origin:
             return self.tick.code_location_origin.location_name, self.tick.repository_name

@@ -1,49 +1,48 @@
-"""Turns work into Dagster's terms, for the CLI, the schedules and the sensors alike."""
+"""Turns work into Dagster's terms, for the schedules and the sensors alike."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
 
 import dagster as dg
 
-from evalchef_pipelines.errors import EvalChefError
+from evalchef_pipelines.config.secrets import scrub
+from evalchef_pipelines.errors import EvalChefError, os_errors_explained
 from evalchef_pipelines.planning.due import Idle, claim_work
-from evalchef_pipelines.planning.own_runs import OwnRuns, Tick, project_tag
+from evalchef_pipelines.planning.materializations import note_upstream
+from evalchef_pipelines.planning.own_runs import UNFINISHED, OwnRuns, Tick, project_tag
+from evalchef_pipelines.planning.placement import Placement
 from evalchef_pipelines.planning.work import JOB, Cause, Work
-from evalchef_pipelines.store import Store
+from evalchef_pipelines.store import Store, open_store
+
+TickT = TypeVar("TickT", bound=Tick)
+TickResult = dg.RunRequest | dg.SkipReason
 
 # What a run prints in the daemon's terminal. Its whole log is in the UI.
 _FAULTS_ONLY = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
 
-UNFINISHED = [
-    dg.DagsterRunStatus.QUEUED,
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.STARTED,
-    dg.DagsterRunStatus.CANCELING,
-]
+
+def evaluate(function: Callable[[TickT, Store, Placement], TickResult], tick: TickT, place: Placement) -> TickResult:
+    """Opens the project anew. A fault that the user can mend is the tick's whole message."""
+    try:
+        with os_errors_explained(), closing(open_store(place.load())) as store:
+            return function(tick, store, place)
+    except EvalChefError as error:
+        return dg.SkipReason(scrub(str(error)))
 
 
-def specs_of(repository: dg.RepositoryDefinition | None) -> list[dg.AssetSpec]:
-    assert repository is not None
-    return [asset.get_asset_spec(key) for key, asset in repository.assets_defs_by_key.items()]
-
-
-def selection(specs: Iterable[dg.AssetSpec], work: Work) -> list[dg.AssetKey]:
-    return [spec.key for spec in specs if work.includes(spec.group_name, spec.tags)]
-
-
-def request(tick: Tick, store: Store, work: Work) -> dg.RunRequest:
-    priority = {"dagster/priority": "-1" if work.cause is Cause.JUDGE_SWAP else "1"}
-    assets = selection(specs_of(tick.repository_def), work)
+def request(store: Store, place: Placement, work: Work) -> dg.RunRequest:
+    priority = -1 if work.cause is Cause.JUDGE_SWAP else 0 if place.is_embedded else 1
     return dg.RunRequest(
-        asset_selection=assets, tags=work.tags() | priority | project_tag(store), run_config=_FAULTS_ONLY
+        asset_selection=place.selection(work),
+        tags=work.tags() | {"dagster/priority": str(priority)} | project_tag(store),
+        run_config=None if place.is_embedded else _FAULTS_ONLY,
     )
 
 
-def request_what_is_due(tick: Tick, store: Store, *causes: Cause) -> dg.RunRequest | dg.SkipReason:
-    if under_way := OwnRuns(tick, store).matching(dg.RunsFilter(job_name=JOB, statuses=UNFINISHED)):
+def request_what_is_due(tick: Tick, store: Store, place: Placement, *causes: Cause) -> TickResult:
+    if under_way := OwnRuns(tick, store, place).matching(dg.RunsFilter(job_name=place.name(JOB), statuses=UNFINISHED)):
         return dg.SkipReason(f"Run {under_way[0].run_id[:8]} is under way.")
-    try:
-        work = claim_work(store, *causes)
-    except EvalChefError as error:
-        return dg.SkipReason(str(error))
-    return dg.SkipReason(work.reason) if isinstance(work, Idle) else request(tick, store, work)
+    note_upstream(tick, store, place)
+    work = claim_work(store, *causes)
+    return dg.SkipReason(work.reason) if isinstance(work, Idle) else request(store, place, work)

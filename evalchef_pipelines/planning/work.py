@@ -1,5 +1,6 @@
 """What one run is to do. It travels as Dagster tags, so the CLI, schedules and sensors all launch the same job."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -9,12 +10,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from evalchef_pipelines.judging import Tally
 
-JOB = "pipeline"
+JOB, TUNE_JOB = "pipeline", "tune"
 SPENDS_TAG = "evalchef/spends"
 """On an asset that can spend, what it pays for."""
 
 CAUSE_TAG, _CHARGED_TO, _LIMIT = "evalchef/cause", "evalchef/payer", "evalchef/limit"
 _FIRST_DAY, _LAST_DAY = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Group(StrEnum):
@@ -76,6 +78,10 @@ class Launch:
     cause: Cause
     charged_to: str
     limit: int | None = None
+    days: tuple[date, ...] = ()
+    """Every day of the run's range, for the steps of traffic."""
+    allow_scripts: bool = False
+    """`evalchef tune run --allow-scripts`. It is no tag, so that nobody can give it from the UI."""
     progress: Callable[[int, int, str], None] | None = None
     notify: Callable[[str], None] = lambda line: None
     """Shows a line to whoever is watching the run."""
@@ -87,18 +93,20 @@ class Launch:
         limit = int(tags[_LIMIT]) if _LIMIT in tags else None
         # The runs of one backfill from the UI share one `run_usd`, and so does a run with its retries.
         charged_to = tags.get(_CHARGED_TO) or tags.get("dagster/backfill") or tags.get("dagster/root_run_id") or run_id
-        return cls(Cause(tags.get(CAUSE_TAG, Cause.ASKED)), charged_to, limit)
+        return cls(Cause(tags.get(CAUSE_TAG, Cause.ASKED)), charged_to, limit, days_of_run(tags))
 
     @property
     def is_unattended(self) -> bool:
         return self.cause not in (Cause.ASKED, Cause.RUN)
 
 
-def days_of_run(tags: Mapping[str, str]) -> list[date]:
-    """Of a range, or of the one partition that the UI launched."""
-    ends = [tags.get(name) or tags.get("dagster/partition") for name in (_FIRST_DAY, _LAST_DAY)]
-    ordinals = [date.fromisoformat(end).toordinal() for end in ends if end]
-    return [date.fromordinal(day) for day in range(ordinals[0], ordinals[-1] + 1)] if ordinals else []
+def days_of_run(tags: Mapping[str, str]) -> tuple[date, ...]:
+    """Of a range, or of the one partition that the UI launched. None if the partitions are another asset's."""
+    ends = [tags.get(name) or tags.get("dagster/partition", "") for name in (_FIRST_DAY, _LAST_DAY)]
+    if not all(map(_DAY.fullmatch, ends)):
+        return ()
+    first, last = (date.fromisoformat(end).toordinal() for end in ends)
+    return tuple(map(date.fromordinal, range(first, last + 1)))
 
 
 def run_lock(run_id: str) -> str:

@@ -11,6 +11,7 @@ import yaml
 
 from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.loading import PROJECT_VARIABLE, read_text
+from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.scaffold import TEMPLATES
 
 SETTINGS_FILE = "dagster.yaml"
@@ -20,6 +21,8 @@ _FOR_WORKERS = {
     "storage": {"postgres": {"postgres_url": {"env": _STORAGE_VARIABLE}}},
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"},
 }
+# A run that is launched from the UI would otherwise print every event in the terminal of `up`.
+_NO_DEBUG_LINES: dict[str, object] = {"python_logs": {"python_log_level": "INFO"}}
 
 
 def dagster_home(project: Project) -> Path:
@@ -30,13 +33,19 @@ def dagster_home(project: Project) -> Path:
     home = project.state_dir / "dagster"
     home.mkdir(parents=True, exist_ok=True)
     own = project.path(SETTINGS_FILE)
-    settings = read_text(own if own.exists() else TEMPLATES / SETTINGS_FILE)
-    if project.config.cluster:
-        settings = yaml.safe_dump(_FOR_WORKERS | (yaml.safe_load(settings) or {}))
+    defaults = _NO_DEBUG_LINES | (_FOR_WORKERS if project.config.cluster else {})
+    settings = yaml.safe_dump(defaults | _settings_in(own if own.exists() else TEMPLATES / SETTINGS_FILE))
     staged = home / f"{SETTINGS_FILE}.{uuid.uuid4().hex}"
     staged.write_text(settings, encoding="utf-8")
     staged.replace(home / SETTINGS_FILE)  # another process may be reading it
     return home
+
+
+def _settings_in(file: Path) -> dict[str, object]:
+    try:
+        return dict(yaml.safe_load(read_text(file)) or {})
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is not a YAML file of settings: {error}") from None
 
 
 @contextmanager

@@ -1,10 +1,6 @@
 """Runs the pipeline once, and sums up what it did."""
 
-import signal
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,8 +15,7 @@ from evalchef_pipelines.memo import list_memos
 from evalchef_pipelines.monitoring.backfill import Backfill, waiting_backfill
 from evalchef_pipelines.planning.status import project_tally
 from evalchef_pipelines.planning.work import Cause, Group, Work
-from evalchef_pipelines.runner.instance import variables_restored
-from evalchef_pipelines.runner.once import Finished, Runner
+from evalchef_pipelines.runner.once import Finished, runner_for
 from evalchef_pipelines.serialising import json_value
 from evalchef_pipelines.sinks.alerts import record_failure, send_alerts
 from evalchef_pipelines.store import Store, traffic_part
@@ -105,23 +100,11 @@ def only_groups(work: Work, names: Sequence[str]) -> Work:
     return replace(work, groups=groups, days=work.days if Group.TRAFFIC in groups else ())
 
 
-@contextmanager
-def _leaving_the_caller_alone() -> Iterator[None]:
-    """Dagster replaces the handler of SIGTERM for good, and warns needlessly inside a notebook's event loop."""
-    warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens'", module="dagster")
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread() and handler is not None:
-            signal.signal(signal.SIGTERM, handler)
-
-
 def run_and_summarize(store: Store, work: Work, progress: Progress | None, notify: Callable[[str], None]) -> RunSummary:
     require_approval(store.project)
     if work.groups == frozenset(Group):
         withdraw_misjudged(store, map(traffic_part, work.days if work.cause is Cause.ASKED else ()))
-    with _leaving_the_caller_alone(), variables_restored(), closing(Runner(store)) as runner:
+    with runner_for(store) as runner:
         finished = runner.run(work, progress, notify)
     finished = replace(finished, warnings=[*gap_warnings(store), *finished.warnings])
     if finished.faults:

@@ -102,20 +102,17 @@ def test_a_hopeless_candidate_is_dropped_and_the_baseline_is_asked_and_labelled_
         assert list(project.run().memos.keys() & {"pick", "pick.b"}) == ["pick"]
     asked = Counter((root / "calls").read_text().splitlines())
     counts = Counter(call[0] for call in asked)
-    print(counts)
     assert (set(asked.values()), counts["a"]) == ({1}, max(counts["b"], counts["c"]))
     assert counts["d"] <= 150
     first = project.plan_labels(comparison="pick")
-    print(len(first), Counter(item.output[0] for item in first))
     assert len(first) == project.gate("pick").comparisons[0].labels_wanted <= 120
     assert {item.output[0] for item in first} == set("abc")
 
     while (items := project.plan_labels(comparison="pick")) and project.gate("pick").decision == "BLIND":
         given = [{"label_id": item.label_id, "verdict": "right" in item.output} for item in items]
         project.import_labels(pl.DataFrame(random.Random(0).sample(given, len(given))), labeller="synthetic")
-    print(len(project.table("labels")), [one.decision for one in project.gate("pick").comparisons[0].candidates])
     gate = cli("gate", "pick", "--project", root, "--json")
-    assert (gate.code, gate.json["recommended"], gate.json["candidates"][2]["decision"]) == (0, "c", "FAIL")
+    assert (gate.code, gate.json["recommended"], project.label_progress()[0].waiting) == (0, "c", 0)
     assert "dropped after" in (root / "memos/pick.md").read_text()
     latest = project.sql("SELECT name, decision FROM decisions WHERE is_latest ORDER BY name").rows()
     assert latest == [(one["name"], one["decision"]) for one in gate.json["candidates"]]

@@ -9,7 +9,7 @@ def tick(world, name):
     repository = build_definitions(world.store.project).get_repository_def()
     with (
         dg.DagsterInstance.local_temp(str(world.root)) as instance,
-        dg.build_schedule_context(instance, resources={"store": world.store}, repository_def=repository) as context,
+        dg.build_schedule_context(instance, repository_def=repository) as context,
     ):
         return repository.get_schedule_def(name).evaluate_tick(context)
 

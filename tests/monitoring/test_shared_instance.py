@@ -8,7 +8,8 @@ from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
 from dagster._core.test_utils import create_run_for_test
 
-from evalchef_pipelines.planning.own_runs import project_tag
+from evalchef_pipelines.definitions import placed
+from evalchef_pipelines.planning.own_runs import OwnRuns, project_tag
 from evalchef_pipelines.planning.run_requests import request_what_is_due
 from evalchef_pipelines.sensors import alerts, run_control
 
@@ -59,29 +60,30 @@ def test_a_halt_cancels_only_our_runs_and_backfills(world, tick):
         tick.instance.add_backfill(backfill._replace(serialized_asset_backfill_data="{}"))
         if name != "unstarted":
             add_run(tick, Status.SUCCESS, name, "__ASSET_JOB", ["judgements"], {"dagster/backfill": name})
-    ours = run_control.own_runs(tick, world.store)
+    ours = OwnRuns(tick, world.store, placed(world.store.project))
 
-    assert run_control.cancel_paid_backfills(ours, PAID) == 1
+    assert run_control.cancel_paid_backfills(ours, PAID, "The cap.") == 1
     run_control.cancel_paid_runs(ours, PAID, "The cap.", None)
 
     assert tick.instance.get_backfill("ours").status is BulkActionStatus.CANCELING
+    assert "The cap." in tick.instance.get_backfill("ours").error.message
     assert (statuses(tick, foreign), statuses(tick, own)) == ({Status.QUEUED}, {Status.CANCELED})
 
 
 def test_only_our_runs_are_waited_for_failed_when_dead_and_alerted_on(world, tick, monkeypatch):
     foreign = add_foreign_runs(tick, Status.STARTED)
     add_foreign_runs(tick, Status.FAILURE)
-    send = alerts._raw_fn
-    send(tick, world.store)
+    place = placed(world.store.project)
+    alerts(tick, world.store, place)
     assert world.events("run_failed") == []
-    assert "under way" not in request_what_is_due(tick, world.store).skip_message
+    assert "under way" not in request_what_is_due(tick, world.store, place).skip_message
 
     own = add_run(tick, Status.STARTED, None, tags=project_tag(world.store))
-    assert request_what_is_due(tick, world.store).skip_message == f"Run {own[:8]} is under way."
+    assert request_what_is_due(tick, world.store, place).skip_message == f"Run {own[:8]} is under way."
     later = time.time() + 60
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: later)
-        run_control.fail_dead_runs(run_control.own_runs(tick, world.store))
+        run_control.fail_dead_runs(OwnRuns(tick, world.store, place))
     assert (statuses(tick, foreign), statuses(tick, [own])) == ({Status.STARTED}, {Status.FAILURE})
-    send(tick, world.store)
+    alerts(tick, world.store, place)
     assert [event.subject for event in world.events("run_failed")] == [own]

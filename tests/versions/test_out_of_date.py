@@ -150,8 +150,7 @@ def test_materialising_some_steps_leaves_the_others_due(world, steps):
     world.settle(1)
     world.edit(monitoring="[monitoring]\nfloor = 0.9")
     for step in steps:
-        given = {"launch": Launch(Cause.ASKED, "test")} if step == "comparisons" else {}
-        getattr(assets, step).op.compute_fn.decorated_fn(store=world.store, **given)
+        getattr(assets, step).run(world.store, Launch(Cause.ASKED, "test"))
     assert causes(world.settle()) == [Cause.REFRESH]
     assert world.settle() == []
 
@@ -194,7 +193,7 @@ def test_dagster_shows_unsynced_only_when_an_input_has_changed(world):
     instance = dg.DagsterInstance.ephemeral()
 
     def unsynced_after(*assets):
-        resources = {"store": world.store, "launch": Launch(Cause.ASKED, "test")}
+        resources = {"store": world.store, "launch": Launch(Cause.ASKED, "test", days=(world.day(0),))}
         given = {name: dg.ResourceDefinition.hardcoded_resource(value) for name, value in resources.items()}
         definitions = build_definitions(world.store.project, given)
         definitions.resolve_job_def(JOB).execute_in_process(
