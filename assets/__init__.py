@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from evalchef_pipelines.assets.exports import exports
 from evalchef_pipelines.config import Config
 from evalchef_pipelines.config.coverage import MINILM, TFIDF
 from evalchef_pipelines.planning import watermarks
@@ -31,4 +32,4 @@ def steps_for(config: Config) -> list[Step]:
     if config.traffic and config.suite:
         is_free = config.coverage.space in (TFIDF, MINILM)
         assets.append(coverage if is_free else replace(coverage, spends=Spends.OTHER))
-    return assets
+    return assets + [exports] * bool(config.exports)

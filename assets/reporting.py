@@ -33,6 +33,7 @@ CHECKS = {
     "not_silent": "Recent days have traffic and verdicts.",
     "has_verdicts": "The rows that were sampled have verdicts.",
     WITHIN_BUDGET: "No spend cap has left work undone.",
+    "could_be_written": "Every export could be written.",
     "could_be_asked": "Every arm and judge could be asked. A comparison that lacks answers is decided without them.",
     "nothing_amiss": "No input went unanswered, and no logged answers had to stand in for an arm.",
     "resembles_traffic": "The suite covers traffic as well as a random sample of its size, and has no blind spot.",

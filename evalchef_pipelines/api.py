@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.decisions.labelling import LabelProgress
     from evalchef_pipelines.decisions.readout import Experiment, Readout
     from evalchef_pipelines.decisions.reliability import ReliabilityReport
+    from evalchef_pipelines.decisions.reviewing import Reviewer
     from evalchef_pipelines.judging import Pin, Progress, Rubric
     from evalchef_pipelines.judging.first_tier import Rung
     from evalchef_pipelines.labels import Item
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.runner.summary import RunSummary
     from evalchef_pipelines.scaffold.project import NewProject
     from evalchef_pipelines.sinks.channels import Delivery
+    from evalchef_pipelines.sinks.exports import Exported
     from evalchef_pipelines.sources.files import Columns
     from evalchef_pipelines.store import Store
     from evalchef_pipelines.store.damage import DamagedFile
@@ -522,6 +524,14 @@ class OpenProject:
         with self._store() as store:
             return label_progress(store)
 
+    @contextmanager
+    def reviewer(self, person: str, browser: str = "") -> Iterator[Reviewer]:
+        """One person's place in the review page's queues."""
+        from evalchef_pipelines.decisions.reviewing import Reviewer
+
+        with self._store() as store:
+            yield Reviewer(store, person, browser)
+
     def disputed_labels(self, out: File | None = None) -> list[Item]:
         """The rows on which as many people gave one verdict as another. One more label settles each.
 
@@ -770,6 +780,14 @@ class OpenProject:
 
     # Look inside
 
+    def export(self, to: File | None = None) -> Exported:
+        """Brings the result tables up to date in each of `[[exports]]`, or in the database or folder `to`."""
+        from evalchef_pipelines.sinks.exports import export_results, targets_of
+
+        place = None if to is None else str(to) if "://" in str(to) else str(_path(to).absolute())
+        with self._store() as store:
+            return export_results(store, targets_of(store, place))
+
     def status(self) -> Status:
         """Spend, halt, pending work, calibration and decisions."""
         from evalchef_pipelines.planning.status import project_status
@@ -818,13 +836,17 @@ class OpenProject:
             raise InputError(f'There is no table "{name}". {suggest(name, tables, "Tables")}')
         return self.sql(f"SELECT * FROM {name}")
 
-    def sql(self, query: str) -> pl.DataFrame:
-        """The result of one SELECT, in DuckDB's SQL."""
+    def sql(self, query: str, out: File | None = None) -> pl.DataFrame:
+        """The result of one SELECT, in DuckDB's SQL. `out` is a CSV, XLSX or Parquet file to write it to."""
         from evalchef_pipelines.judging import current_pin
+        from evalchef_pipelines.sources.files.writing import write_table
         from evalchef_pipelines.store.query import run_query
 
         with self._store() as store:
-            return run_query(store, query, current_pin(store).id)
+            rows = run_query(store, query, current_pin(store).id)
+            if out is not None:
+                write_table(rows, Path(out))
+            return rows
 
 
 # With no project

@@ -3,10 +3,19 @@
 import json
 from dataclasses import fields, is_dataclass
 from datetime import date
+from html import escape
 from typing import Any
 
 
-class JsonModel:
+class NotebookView:
+    """A result that a notebook shows in the words that the command line prints."""
+
+    def _repr_html_(self) -> str | None:
+        lines = getattr(self, "lines", None)
+        return '<pre style="white-space:pre-wrap">' + escape("\n".join(lines())) + "</pre>" if lines else None
+
+
+class JsonModel(NotebookView):
     """A dataclass whose JSON is its fields."""
 
     def to_dict(self) -> dict[str, Any]:

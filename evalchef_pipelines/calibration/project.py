@@ -90,6 +90,7 @@ def labelled_rows(store: Store) -> pl.DataFrame:
     stratum = pl.concat_str("plan", "stratum", separator="/").fill_null("unplanned")
     rows = items.join(texts_of(store, items["label_id"].to_list()), on="label_id", maintain_order="left")
     return rows.drop_nulls("input").with_columns(
+        is_conversation=pl.col("transcript").is_not_null(),
         stratum=stratum,
         stratum_size=stratum.replace_strict(sizes, default=pl.len().over(stratum), return_dtype=pl.Float64),
     )

@@ -10,17 +10,18 @@ from evalchef_pipelines.calibration.project import LOOSE_VERDICTS, labelled_rows
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import Progress, Rubric, current_pin, judge_rows, project_rubric
 from evalchef_pipelines.labels.plans import UNJUDGED
+from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.stats import Interval, JudgeChange, judge_change, paired_difference
 from evalchef_pipelines.store import RecordKind, Store
 
 RECHECK_ROWS = 40
 _WEEK = timedelta(days=6, hours=12)
-_SAMPLE = ("input", "context", "reference", "output", "fields", "text_hash")
+_SAMPLE = ("input", "context", "reference", "output", "fields", "text_hash", "transcript", "is_conversation")
 _FIGURES = {"kappa": "Kappa", "tpr": "Good answers passed", "tnr": "Bad answers failed"}
 
 
 @dataclass(frozen=True)
-class RubricDiff:
+class RubricDiff(NotebookView):
     rows: int
     change: JudgeChange
     fixed: list[dict[str, Any]]

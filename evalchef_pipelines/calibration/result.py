@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any, Literal
 
 from evalchef_pipelines import wording
-from evalchef_pipelines.serialising import JsonModel
+from evalchef_pipelines.serialising import JsonModel, NotebookView
 from evalchef_pipelines.stats import Agreement, Interval, JudgeStanding
 
 Status = Literal["trusted", "unproven", "untrusted"]
@@ -106,7 +106,7 @@ class GradeFigures(JsonModel):
 
 
 @dataclass(frozen=True)
-class CriterionCalibration(GradeFigures):
+class CriterionCalibration(GradeFigures, NotebookView):
     """The same figures for one criterion. Its status rests on `weighted_kappa` where there is one, else on `kappa`."""
 
     name: str
@@ -157,7 +157,7 @@ class CriterionCalibration(GradeFigures):
 
 
 @dataclass(frozen=True)
-class Calibration(GradeFigures):
+class Calibration(GradeFigures, NotebookView):
     rows: int = 0
     """The judged rows that the labels were drawn from."""
     labels: int = 0

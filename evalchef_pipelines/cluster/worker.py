@@ -18,6 +18,7 @@ from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.loading import PROJECT_VARIABLE
 from evalchef_pipelines.store.database import connect, state_address
 from evalchef_pipelines.store.locks import Locks
+from evalchef_pipelines.store.spaces import in_its_space
 
 
 def serve_steps(project: Project, slots: int, on_start: Callable[[str], None]) -> None:
@@ -28,7 +29,7 @@ def serve_steps(project: Project, slots: int, on_start: Callable[[str], None]) -
     class Ticketed(Task):  # type: ignore[misc]
         def __call__(self, *arguments: Any, **keywords: Any) -> None:
             forget_loaded_jobs()
-            db = connect(state_address(project))
+            db = connect(state_address(in_its_space(project)))
             try:
                 Ticket(self.app, Locks(db), self.request.id).work(partial(self.run, *arguments, **keywords))
             finally:

@@ -16,6 +16,7 @@ from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import current_pin, estimate_rows
+from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.sources import read_cases
 from evalchef_pipelines.store import SAMPLES, Store
 from evalchef_pipelines.wording import dollars, points
@@ -24,7 +25,7 @@ _ROWS_TO_PRICE = 50
 
 
 @dataclass(frozen=True)
-class ExperimentDesign:
+class ExperimentDesign(NotebookView):
     name: str
     comparison: dict[str, Any]
     pin: str

@@ -18,6 +18,7 @@ from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.judging.path_rules import PATH_TESTS
+from evalchef_pipelines.labels.timing import label_pace
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.sql.money import SPEND_VIEW
 
@@ -45,6 +46,7 @@ def question_of(store: Store, spec: ComparisonSpec, loaded: Loaded | None = None
     )
     if loaded is None:
         return question
+    question = replace(question, pace=label_pace(store))
     question = replace(
         question, basis=loaded.basis, metric=loaded.metric, window=loaded.window, left_out=loaded.left_out
     )

@@ -14,6 +14,7 @@ from evalchef_pipelines.calibration.result import Calibration
 from evalchef_pipelines.comparison.left_out import LeftOut
 from evalchef_pipelines.comparison.result import EvidenceRule, Window
 from evalchef_pipelines.config.judging import Check
+from evalchef_pipelines.model.pace import LabelPace
 from evalchef_pipelines.model.scale import Scale
 from evalchef_pipelines.stats import LEVEL, MAX_LABELS, MAX_RISK, PROVISIONAL_LEVEL, RiskPolicy
 
@@ -87,6 +88,7 @@ class Question:
     """Some rows came after the labels were drawn."""
     usd_per_row: float | None = None
     """What judging one more answer would cost."""
+    pace: LabelPace = field(default_factory=LabelPace)
 
     @property
     def level(self) -> float:

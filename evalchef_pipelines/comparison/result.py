@@ -7,6 +7,7 @@ that may quote users' arm names and slice values, so a renderer escapes them.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from html import escape
 from typing import Any, Literal
 
 from evalchef_pipelines.model.finding import Decision as Decision
@@ -122,6 +123,8 @@ class Settle:
     """More answers for a person to label."""
     usd: float | None = None
     days: int | None = None
+    minutes: int | None = None
+    """What the labels would take one person."""
 
 
 @dataclass(frozen=True)
@@ -512,6 +515,13 @@ class Comparison(Measurement, Resolution):
         *said, next_step = super().lines()
         said += [f"{'':<7}{arm.describe()}." for arm in (self.reliability.arms if self.reliability else ())]
         return [*said, *[f"{'':<7}Note: {EARLIER_RULE}"] * self.is_by_earlier_rule, next_step]
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the memo. The frame keeps its styles out of the notebook's."""
+        from evalchef_pipelines.memo.decision import render_html
+
+        frame = 'sandbox title="Decision memo" style="width:100%;height:40em;border:0"'
+        return f'<iframe {frame} srcdoc="{escape(render_html(self))}"></iframe>'
 
     @staticmethod
     def from_dict(stored: Mapping[str, Any]) -> "Comparison":

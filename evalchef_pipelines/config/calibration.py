@@ -42,5 +42,7 @@ class CalibrationSettings(ConfigTable):
     """The agreement that a judge must prove to be trusted."""
     valid_days: int = Field(28, ge=1)
     """How long a label counts."""
+    overlap: float = Field(0, ge=0, le=1)
+    """The share of labelled rows that the review page also gives to a second person, to measure agreement."""
     labels: LabelSource | None = None
     """Where else labels come from, besides `label import` and the review page."""

@@ -95,3 +95,15 @@ class Budget(ConfigTable):
     """The most that one calendar month may cost."""
     run_usd: float | None = Field(None, ge=0, le=_MOST_USD)
     """The most that one run may cost, over all its restarts."""
+    pool: str | None = Field(None, min_length=1, max_length=100)
+    """Projects that name one pool, on one Postgres `state_url`, share its caps and keep their own too."""
+    pool_daily_usd: float | None = Field(None, ge=0, le=_MOST_USD)
+    """The most that all of the pool's projects may spend in a day. Where they differ, the lowest holds."""
+    pool_monthly_usd: float | None = Field(None, ge=0, le=_MOST_USD)
+    """The same for a calendar month."""
+
+    @model_validator(mode="after")
+    def _a_pool_has_a_name(self) -> Self:
+        if self.pool is None and (self.pool_daily_usd, self.pool_monthly_usd) != (None, None):
+            raise ValueError('a pool\'s caps need its name. Add a line such as pool = "company".')
+        return self

@@ -13,6 +13,7 @@ from evalchef_pipelines.config.cluster import Cluster
 from evalchef_pipelines.config.comparison import ComparisonSpec, Metric
 from evalchef_pipelines.config.coverage import CoverageSettings
 from evalchef_pipelines.config.criteria import CriterionSettings
+from evalchef_pipelines.config.exports import ExportTarget
 from evalchef_pipelines.config.judging import BUILTIN, Check, Judge
 from evalchef_pipelines.config.money import Budget, Model
 from evalchef_pipelines.config.monitoring import AlertChannel, Monitoring
@@ -64,6 +65,7 @@ class Config(ConfigTable):
     comparisons: tuple[ComparisonSpec, ...] = ()
     monitoring: Monitoring = Field(default_factory=lambda: Monitoring.model_validate({}))
     alerts: tuple[AlertChannel, ...] = ()
+    exports: tuple[ExportTarget, ...] = ()
     arms: dict[str, Arm] = Field(default_factory=dict)
     coverage: CoverageSettings = Field(default_factory=lambda: CoverageSettings.model_validate({}))
     tune: Tune | None = None
@@ -88,6 +90,12 @@ class Config(ConfigTable):
     def _workers_share_a_store(self) -> Self:
         if self.cluster and not (self.project.state_url and self.project.tables_url):
             raise ValueError("[cluster] needs state_url and tables_url under [project]. `evalchef move` gives both.")
+        return self
+
+    @model_validator(mode="after")
+    def _a_pool_shares_a_ledger(self) -> Self:
+        if self.budget.pool and not self.project.state_url:
+            raise ValueError("[budget] pool needs a Postgres state_url under [project]. `evalchef move` gives one.")
         return self
 
     @model_validator(mode="after")
@@ -136,6 +144,8 @@ class Project:
     config: Config
     id_salt: str | None = field(default=None, repr=False)
     """What ids with personal data in them are hashed with. `open_store` sets it, from the store."""
+    space: str = ""
+    """Its schema and its folder, in a Postgres and a bucket that it shares. Empty for the first project there."""
 
     def path(self, relative: str) -> Path:
         return self.root / Path(relative).expanduser()

@@ -16,6 +16,7 @@ from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.decisions.label_queue import withdraw
 from evalchef_pipelines.labels.storage import Item, open_items
+from evalchef_pipelines.labels.timing import label_pace
 from evalchef_pipelines.memo import MemoPaths
 from evalchef_pipelines.memo.writing import write_comparison, write_memo
 from evalchef_pipelines.rules.candidates import choose
@@ -48,7 +49,7 @@ def _chosen(store: Store, name: str, group: Sequence[tuple[ComparisonSpec, Compa
     best = store.records.get(_BEST, name)
     arm = best.arm if best and best.basis == _basis(decisions) else None
     waiting = shared_items(store, [spec for spec, found in group if found.labels_wanted])
-    return choose(name, decisions, arm, len(waiting))
+    return choose(name, decisions, arm, len(waiting), label_pace(store))
 
 
 def _basis(decisions: Sequence[Comparison]) -> str:

@@ -28,7 +28,7 @@ from evalchef_pipelines.monitoring.silence import why_monitoring_stopped
 from evalchef_pipelines.monitoring.swaps import record_swaps, unopened_comparisons
 from evalchef_pipelines.replay.plan import replayed_parts
 from evalchef_pipelines.rules import undecided
-from evalchef_pipelines.serialising import json_fields
+from evalchef_pipelines.serialising import NotebookView, json_fields
 from evalchef_pipelines.store import QUALITY, Store
 from evalchef_pipelines.store.damage import damaged_among, lost_files
 
@@ -55,7 +55,7 @@ class AlarmCase(Resolution):
 
 
 @dataclass(frozen=True)
-class Gate:
+class Gate(NotebookView):
     comparisons: list[Comparison]
     alarms: list[DriftAlarm]
     warnings: tuple[str, ...] = ()

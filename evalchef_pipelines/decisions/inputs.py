@@ -45,10 +45,10 @@ _OUTLASTED_BY_ERASED_ROWS = {
 # Every key of evalchef.toml is part of the input `config`, unless it is in one of these two.
 _VERSIONED_APART = ("traffic", "suite", "judge", "models", "checks", "metrics", "comparisons", "arms", "coverage")
 _NO_BEARING: dict[str, Any] = {
-    **dict.fromkeys(("budget", "alerts", "tune", "cluster"), True),
+    **dict.fromkeys(("budget", "alerts", "exports", "tune", "cluster"), True),
     "criteria": True,  # they are in the pin
     "project": {"name", "state_url", "tables_url"},
-    "calibration": {"labels_per_week", "min_kappa", "labels"},  # the last two are `settings` and `label source`
+    "calibration": {"labels_per_week", "overlap", "min_kappa", "labels"},  # the last two: `settings`, `label source`
     "monitoring": {
         *("margin", "window_days", "backfill_days", "auto_approve_usd", "reread_minutes", "halt_grace_seconds"),
         *("evidence", "max_risk", "max_labels", "floor", "silent_days", "keep_text_days", "prometheus_file"),

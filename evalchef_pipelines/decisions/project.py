@@ -45,6 +45,9 @@ from evalchef_pipelines.rules import undecided
 from evalchef_pipelines.store import EARLIER_SAMPLES, Store, traffic_part
 from evalchef_pipelines.store.used_files import function_files, function_files_version, note_function_files
 
+UPDATABLE_INPUTS = frozenset({"labels", "labels given", "calibration", "rows"})
+"""A change to these alone needs no run: `decide_again` takes it in."""
+
 
 @dataclass(frozen=True)
 class Decided:
@@ -167,7 +170,7 @@ def decide_again(
         old = find_decision(store, spec.name) if only is None or spec in only else None
         if old is None or any(finding.code == "cannot_be_made" for finding in old.findings):
             continue  # labels do not mend a comparison's settings, and its fault must not hold up the others
-        if set(changed_inputs(store, spec, old)) <= {"labels", "labels given", "calibration", "rows"}:
+        if set(changed_inputs(store, spec, old)) <= UPDATABLE_INPUTS:
             found.append(decide(store, spec, draw_labels=draw_labels))
             written.add(spec.written_name)
     for name in filter(partial(is_decided, store), written):

@@ -9,6 +9,7 @@ from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.decisions.design import State, experiment_status
 from evalchef_pipelines.decisions.gate import current_decision
 from evalchef_pipelines.errors import ApprovalError, InputError
+from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.store import Store
 
 
@@ -20,7 +21,7 @@ class Experiment:
 
 
 @dataclass(frozen=True)
-class Readout:
+class Readout(NotebookView):
     comparison: Comparison
     state: State
     departures: tuple[str, ...]

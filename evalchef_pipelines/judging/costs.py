@@ -40,8 +40,8 @@ class RowCosts:
 
     def by_row(self) -> pl.DataFrame:
         size = len(self._rows)  # a cancellation may have cut `add` short
-        columns = [self._rows, self._paid[:size], self._reused[:size]]
-        return pl.DataFrame(dict(zip(_ROWS, map(list, columns), strict=True)), schema=_ROWS).group_by("row").sum()
+        columns = [list(self._rows), list(self._paid[:size]), list(self._reused[:size])]
+        return pl.DataFrame(dict(zip(_ROWS, columns, strict=True)), schema=_ROWS).group_by("row").sum()
 
 
 def cost_of_part(store: Store, part: str) -> float | None:

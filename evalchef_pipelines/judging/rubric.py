@@ -15,7 +15,7 @@ from evalchef_pipelines.config.criteria import CriterionSettings
 from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.errors import ApprovalError, InputError, suggest
 from evalchef_pipelines.model.scale import Scale
-from evalchef_pipelines.store import Store
+from evalchef_pipelines.store import RecordKind, Store
 
 MOST_CRITERIA = 50
 _SUBJECT = "rubric"
@@ -58,6 +58,14 @@ class Rubric:
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class ApprovedRubric:
+    text: str
+
+
+_APPROVED = RecordKind("approved_rubric", ApprovedRubric)
 
 
 def name_key(name: str) -> str:
@@ -136,12 +144,20 @@ def require_approval(project: Project) -> Rubric | None:
     return rubric
 
 
+def approved_text(store: Store) -> str | None:
+    """The rubric as it was last approved, whatever the file says now. None if that was done in another store."""
+    approval = approval_of(store.project, _SUBJECT)
+    stored = store.records.get(_APPROVED, approval.hash) if approval else None
+    return stored.text if stored else None
+
+
 def approve_rubric(store: Store, by: str | None = None) -> Approval:
     rubric = project_rubric(store.project)
     if rubric is None:
         raise InputError(f"There is no rubric to approve: {CONFIG_FILE} has no [judge]. Checks need no approval.")
     before = approval_of(store.project, _SUBJECT)
     approval = approve(store.project, _SUBJECT, rubric.digest, store.now(), by)
+    store.records.put(_APPROVED, rubric.digest, ApprovedRubric(rubric.text))
     if approval != before:
         store.history.add("approval", _SUBJECT, hash=approval.hash, by=approval.by, criteria=list(rubric.criteria))
     return approval

@@ -137,7 +137,9 @@ def criteria_by_plan(store: Store) -> dict[str, tuple[str, ...]]:
 def item_row(row: dict[str, Any], label_id: str, now: datetime) -> dict[str, Any]:
     """A sample as a row of `label_items` that no plan drew."""
     return {
-        **dict.fromkeys(("plan", "stratum", "output_b")),
+        **dict.fromkeys(("plan", "stratum")),
+        **{name: row.get(name) for name in ("output_b", "transcript_b")},
+        "transcript": _whole_conversation(row),
         **{name: row.get(name) for name in (*_COPIED, "input", "reference", "output")},
         "label_id": label_id,
         "kind": "verdict",
@@ -149,16 +151,21 @@ def item_row(row: dict[str, Any], label_id: str, now: datetime) -> dict[str, Any
     }
 
 
+def _whole_conversation(row: dict[str, Any]) -> str | None:
+    return row.get("transcript") if row.get("is_conversation") else None
+
+
 def _items(rows: list[dict[str, Any]], kind: Kind, look: int, now: datetime) -> list[dict[str, Any]]:
     if kind == "preference":
         # Hashes give an order that is random, and the same wherever these two texts meet again.
         first, second = sorted(rows, key=lambda row: row["text_hash"])
         passages = list(dict.fromkeys([*(first["context"] or []), *(second["context"] or [])]))
         both = digest([first["text_hash"], second["text_hash"]])
-        rows = [{**first, "context": passages, "text_hash": both, "output_b": second["output"], "arm": None}]
+        other = {"output_b": second["output"], "transcript_b": _whole_conversation(second)}
+        rows = [{**first, **other, "context": passages, "text_hash": both, "arm": None}]
     return [
         item_row(row, new_label_id(row["plan"], row["unit"], row["text_hash"]), now)
-        | {"plan": row["plan"], "stratum": row["drawn_in"], "kind": kind, "look": look, "output_b": row.get("output_b")}
+        | {"plan": row["plan"], "stratum": row["drawn_in"], "kind": kind, "look": look}
         for row in rows
     ]
 

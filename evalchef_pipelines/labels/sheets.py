@@ -27,7 +27,9 @@ from evalchef_pipelines.labels.storage import (
     save_labels,
     texts_of,
 )
+from evalchef_pipelines.labels.transcripts import as_text
 from evalchef_pipelines.labels.unplanned import match_rows
+from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.sources.files import Columns, read_table, write_sheet
 from evalchef_pipelines.sources.redaction import Redactor
 from evalchef_pipelines.store import Store
@@ -40,7 +42,7 @@ _PREFERENCES = {"a": "a", "b": "b", "same": "same", "tie": "same"}
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(NotebookView):
     added: int = 0
     changed: int = 0
     unchanged: int = 0
@@ -75,13 +77,16 @@ def write_plan(store: Store, items: Sequence[Item], path: Path) -> None:
     # A rubric's only criterion needs no column, since the verdict says the same.
     listed = [name for name in pin.criteria if len(pin.criteria) > 1 or name in pin.scales or name in asked]
     columns = headings(sorted(listed, key=lambda name: name not in asked) if kind == "verdict" else [])
-    outputs = {"output": "output"} if kind == "verdict" else {"output_a": "output", "output_b": "output_b"}
+    outputs = {"output": [as_text(item.transcript) or item.output for item in items]}
+    if kind != "verdict":
+        others = [as_text(item.transcript_b) or item.output_b for item in items]
+        outputs = {"output_a": outputs["output"], "output_b": others}
     cells = {
         "label_id": [item.label_id for item in items],
         "input": [item.input for item in items],
         "context": ["\n\n".join(item.context) or None for item in items],
         "reference": [item.reference for item in items],
-        **{column: [getattr(item, name) for item in items] for column, name in outputs.items()},
+        **outputs,
         "verdict": [None] * len(items),
         "note": [None] * len(items),
         **{column: [None] * len(items) for column in columns.values()},

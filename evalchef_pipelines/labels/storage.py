@@ -22,7 +22,7 @@ from evalchef_pipelines.store.sql.labels import LABELS_VIEW, label_items, label_
 
 Kind = Literal["verdict", "preference"]
 ANSWERS: dict[str, tuple[str, ...]] = {"verdict": ("pass", "fail"), "preference": ("a", "b", "same")}
-TEXT = ("input", "context", "reference", "output", "output_b", "fields")
+TEXT = ("input", "context", "reference", "output", "output_b", "fields", "transcript", "transcript_b")
 WEEKLY, DIAGNOSTIC, CRITERION = OF_NO_COMPARISON = "weekly/", "diagnostic/", "criterion/"
 """Prefixes of the names of series. Any other series belongs to a comparison."""
 SERIES_CRITERION = pl.col("series").str.extract(f"^{CRITERION}[^/]+/[^/]+/(.+)$")
@@ -50,6 +50,9 @@ class Item:
     """Its part of the queue. A comparison's labels count only when their round, and each before it, is finished."""
     criterion: str | None = None
     """The criterion that it was drawn to measure."""
+    transcript: str | None = None
+    """As JSON, where a whole conversation is labelled."""
+    transcript_b: str | None = None
 
 
 @dataclass(frozen=True)
@@ -214,7 +217,7 @@ def open_items(store: Store, series: Iterable[str] | None = None) -> list[Item]:
     waiting = waiting.with_columns(round=pl.when(is_audit).then("look").otherwise(_LAST_ROUND)).sort(
         "round", "label_id"
     )
-    return _as_shown(store, waiting.filter(pl.col("text_hash").is_first_distinct() | ~is_audit))
+    return as_shown(store, waiting.filter(pl.col("text_hash").is_first_distinct() | ~is_audit))
 
 
 def _unanswered(store: Store, items: pl.DataFrame) -> pl.DataFrame:
@@ -233,10 +236,10 @@ def _unanswered(store: Store, items: pl.DataFrame) -> pl.DataFrame:
 def disputed_items(store: Store) -> list[Item]:
     """One item for each text that is in dispute."""
     disputes = disputed_labels(store).sort("plan", "label_id", nulls_last=True).unique("text_hash", keep="first")
-    return _as_shown(store, disputes.with_columns(pl.col("plan").fill_null(""), round=0, asked=None))
+    return as_shown(store, disputes.with_columns(pl.col("plan").fill_null(""), round=0, asked=None))
 
 
-def _as_shown(store: Store, items: pl.DataFrame) -> list[Item]:
+def as_shown(store: Store, items: pl.DataFrame) -> list[Item]:
     texts = texts_of(store, items["label_id"].to_list()).drop("fields")
     shown = items.select("label_id", "kind", "plan", "round", criterion="asked").join(texts, on="label_id")
     rows = shown.filter(pl.col("input").is_not_null()).sort("round", "label_id").iter_rows(named=True)

@@ -18,6 +18,7 @@ from evalchef_pipelines.llm.prices import Usage
 from evalchef_pipelines.llm.requests import PaidWork, Request
 from evalchef_pipelines.llm.route import Route
 from evalchef_pipelines.llm.tariff import Tariff
+from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.wording import data_size, dollars
 
@@ -27,7 +28,7 @@ _AMBIENT_CREDENTIALS = ("bedrock", "sagemaker", "vertex_ai", "azure", "ollama", 
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(NotebookView):
     new_calls: int = 0
     cached_calls: int = 0
     expected_usd: float = 0.0

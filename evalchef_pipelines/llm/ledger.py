@@ -21,6 +21,7 @@ from evalchef_pipelines.llm.books import Ask, Books, Settlement
 from evalchef_pipelines.llm.cache import Reply
 from evalchef_pipelines.llm.caps import Cap, caps_of, scopes_of
 from evalchef_pipelines.llm.money import MOST_NANOS, to_usd
+from evalchef_pipelines.llm.pool import Pool
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.sql.money import LEDGER_LOCK, holds
 from evalchef_pipelines.wording import dollars
@@ -67,6 +68,7 @@ class Ledger:
     def __init__(self, store: Store, run: str) -> None:
         self.store = store
         self._run = run
+        self._pool = Pool(store)
         # The reservation that was refused. Cheaper ones may not pass it, or short rows would be over-represented.
         self._blocked = 0
         self._blocked_by = ""
@@ -113,7 +115,10 @@ class Ledger:
         keys = [ask.key for ask in asks]
         cached = cache.look_up(books.connection, keys)
         claims = books.claims(keys)
-        caps = caps_of(current_budget(self.store.project), books.totals, books.day, self._run)
+        budget = current_budget(self.store.project)
+        caps = caps_of(
+            budget, books.totals, books.day, self._run, self._pool.shares(books.connection, budget, books.day)
+        )
         responses: list[Response] = []
         queue_is_waiting = False
         for ask in asks:
@@ -145,7 +150,7 @@ class Ledger:
             return Grant.WAIT if billing.first_call and books.is_held(billing.first_call) else Grant.HELD
         # A batch of one would cost a day. It may have as many lines as the caps could take with no limit kept.
         lines = books.lines_in_batches(ask.model)
-        fits = all(cap.total.spent + (lines + 1) * (ask.unlimited + billing.excess) <= cap.nanos for cap in caps)
+        fits = all(cap.taken + (lines + 1) * (ask.unlimited + billing.excess) <= cap.nanos for cap in caps)
         return Grant.HELD if fits or not lines else _BEHIND_A_FIRST_BATCH
 
     def _fit(self, books: Books, caps: list[Cap], ask: Ask, nanos: int) -> Grant | Refusal:
@@ -171,7 +176,7 @@ class Ledger:
         if any(cap.is_reached_by(needed + cap.total.in_batches) for cap in caps):
             self._blocked = needed
             return _BEHIND_A_BATCH
-        if any(cap.total.committed + needed > cap.nanos for cap in caps):
+        if any(cap.committed + needed > cap.nanos for cap in caps):
             return Grant.WAIT
         self._blocked = 0
         for cap in caps:

@@ -12,6 +12,7 @@ from evalchef_pipelines.comparison.question import Question
 from evalchef_pipelines.comparison.result import HiddenLossRemedy, Resolution, Settle
 from evalchef_pipelines.memo.catalogue import CODES, FINDINGS, REMEDIES, SHARED, TOTALS, Template
 from evalchef_pipelines.model.finding import EFFECTS, Decision, Finding, Remedy, resolve
+from evalchef_pipelines.model.pace import LabelPace
 from evalchef_pipelines.stats import SUSPECTED, Interval, decide, margin_status
 
 Facts = Mapping[str, Any]
@@ -84,10 +85,11 @@ def put_in_words(question: Question, findings: Sequence[Finding]) -> Resolution:
     places = _weak_places(findings, decision)
 
     remedies = [remedy for finding in deciding for remedy in finding.remedies]
-    steps = " ".join(dict.fromkeys(sentence(remedy, names) for remedy in remedies))
+    steps = " ".join(dict.fromkeys(sentence(remedy, {**names, **_time(question, remedy)}) for remedy in remedies))
     next_step = steps or (decision == "PASS" and _protect_next(question, findings, names))
     next_step = next_step or _say(SHARED, f"after_{EFFECTS[decision]}", names, "weak" if places else None)
     takes = {name: remedies[0].facts.get(name) for name in ("rows", "labels", "usd", "days")} if remedies else {}
+    minutes = question.pace.minutes(takes.get("labels") or 0) or None
 
     notes = [finding for finding in findings if finding.effect == "note" and finding.code not in _PLACES]
     notes = [note for note in notes if decision == "BLIND" or note.code != "sensitivity_unknown"]
@@ -100,7 +102,7 @@ def put_in_words(question: Question, findings: Sequence[Finding]) -> Resolution:
         reasons=(*reasons, *places),
         next_step=next_step,
         warnings=tuple(sentence(note, names) for note in notes),
-        settle=Settle(next_step, **takes) if decision == "BLIND" else None,
+        settle=Settle(next_step, **takes, minutes=minutes) if decision == "BLIND" else None,
         suspected_loss=suspected,
         labels_wanted=max((remedy.facts.get("labels", 0) for remedy in remedies), default=0) * (decision == "BLIND"),
         hidden_loss=small_print.get("loss_not_ruled_out"),
@@ -132,6 +134,16 @@ def _names(question: Question) -> Facts:
         "how_to_label": _say(SHARED, "how_to_label", names, question.on),
         "act": _say(SHARED, "act", names, "periods" if is_one_arm else question.on),
     }
+
+
+def _time(question: Question, remedy: Remedy) -> Facts:
+    labels = remedy.facts.get("count" if remedy.code == "mark_changes" else "labels") or 0
+    return {"label_time": label_time(question.pace, labels)}
+
+
+def label_time(pace: LabelPace, labels: int) -> str:
+    facts = {"count": pace.minutes(labels), "seconds": max(round(pace.seconds), 1)}
+    return _say(SHARED, "label_time", facts, "timed" if pace.timed else None)
 
 
 def _total(question: Question, finding: Finding, names: Facts) -> list[str]:

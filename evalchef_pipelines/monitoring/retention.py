@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 import polars as pl
 
 from evalchef_pipelines.labels import erase_label_text
+from evalchef_pipelines.labels.screens import erase_drafts
 from evalchef_pipelines.llm import prune_cache
 from evalchef_pipelines.monitoring.drift import all_alarms
 from evalchef_pipelines.monitoring.triage import failing_rows_path
@@ -84,6 +85,7 @@ def _prune_replays(store: Store, through: date) -> None:
 
 def _erase(store: Store, part: str) -> None:
     erase_label_text(store, [part])
+    erase_drafts(store, part)
     for table, columns in _TEXT.items():
         for entry in store.tables.entries(table, [part]):
             rows = store.tables.read_entry(table, entry).with_columns(pl.lit(None).alias(name) for name in columns)

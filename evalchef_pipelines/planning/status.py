@@ -13,7 +13,7 @@ from evalchef_pipelines.decisions.gate import Gate, read_gate
 from evalchef_pipelines.decisions.reliability import reliability_if_intact
 from evalchef_pipelines.judging import Pin, Tally, current_pin
 from evalchef_pipelines.judging.tally import tally_of
-from evalchef_pipelines.labels import open_items
+from evalchef_pipelines.labels.screens import answers_waiting
 from evalchef_pipelines.llm import SpendStatus, open_batches, spend_status
 from evalchef_pipelines.monitoring.backfill import Backfill, backlog, waiting_backfill
 from evalchef_pipelines.monitoring.quality import DayQuality, rated_days_by_arm
@@ -22,7 +22,7 @@ from evalchef_pipelines.planning.due import current_hold, stalled_runs
 from evalchef_pipelines.planning.retirement import coming_retirements
 from evalchef_pipelines.planning.silence import silences
 from evalchef_pipelines.replay import parts_judged_whole
-from evalchef_pipelines.serialising import json_value
+from evalchef_pipelines.serialising import NotebookView, json_value
 from evalchef_pipelines.sources import days_to_sample
 from evalchef_pipelines.store import JUDGEMENTS, Store, day_of
 from evalchef_pipelines.store.damage import file_warnings
@@ -57,7 +57,7 @@ class Pending:
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(NotebookView):
     project: str
     pin: Pin
     spend: SpendStatus
@@ -154,7 +154,7 @@ def pending_work(store: Store) -> Pending:
         unscored_rows=tally.unscored,
         causes=tally.causes,
         batches=len(open_batches(store)),
-        labels=len(open_items(store)),
+        labels=answers_waiting(store),
         backfill=waiting_backfill(store),
     )
 

@@ -25,6 +25,7 @@ from evalchef_pipelines.store.identity import IDENTITY, IDENTITY_NAME, is_shared
 from evalchef_pipelines.store.locks import Locks
 from evalchef_pipelines.store.migrations import migrate
 from evalchef_pipelines.store.moving import copy_rows
+from evalchef_pipelines.store.spaces import in_its_space
 from evalchef_pipelines.store.sql import money
 from evalchef_pipelines.store.sql.core import files, metadata, records
 from evalchef_pipelines.store.sql.labels import labels
@@ -54,6 +55,7 @@ def restore(file: Path, folder: Path, *, force: bool = False) -> Restored:
             unpacked = Path(scratch)
             manifest = unpack(file, unpacked)
             project, warnings = _destination(folder, unpacked / PROJECT)
+            project = in_its_space(project, claim=force)
             _require_same_project(project, manifest, force)
             warnings += _spare_live_files(project, unpacked / PROJECT)
             if older := _would_overwrite(folder, unpacked / PROJECT):

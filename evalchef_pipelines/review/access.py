@@ -6,8 +6,9 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from urllib.parse import quote, urlencode
 
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
@@ -49,11 +50,19 @@ class Access:
         host = request.headers.get("host", "").lower()
         if not self._answers_to(host):
             return PlainTextResponse("This page does not answer to that host name. Add it with --allow-host.", 400)
-        # Another port of this machine is another site, so the port must match too.
-        is_ours = request.headers.get("origin", "").lower() in (f"http://{host}", f"https://{host}")
-        if request.method not in ("GET", "HEAD") and not is_ours:
+        if request.method not in ("GET", "HEAD") and not self._is_own_form(request, host):
             return PlainTextResponse("Only the review page's own forms can write here.", 403)
         return self._ask_for_token(request, self.token) if self.token else None
+
+    def _is_own_form(self, request: Request, host: str) -> bool:
+        """Another port of this machine is another site, so the port must match too.
+
+        A proxy may drop the port from the Host header, or replace it. The browser's own word then settles it.
+        """
+        origin = request.headers.get("origin", "").lower()
+        if origin in (f"http://{host}", f"https://{host}"):
+            return True
+        return request.headers.get("sec-fetch-site") == "same-origin" and self._answers_to(origin.partition("://")[2])
 
     def _answers_to(self, host: str) -> bool:
         """A stranger's name can be pointed at this machine, which would let their page read ours."""
@@ -67,12 +76,23 @@ class Access:
         # Cookies ignore ports, so each token has a cookie of its own, and two pages on one machine both work.
         cookie = f"{_COOKIE}_{hashlib.sha256(token.encode()).hexdigest()[:6]}"
         if _same(request.query_params.get("token", ""), token):
-            response = RedirectResponse("/", 303)
+            response = RedirectResponse(link(*mount_and_path(request)), 303)
             response.set_cookie(cookie, token, httponly=True, samesite="lax", secure=request.url.scheme == "https")
             return response
         if _same(request.cookies.get(cookie, ""), token):
             return None
         return PlainTextResponse("This page needs its token. Open the whole link, which ends in ?token=...", 401)
+
+
+def mount_and_path(request: Request) -> tuple[str, str]:
+    """The path that the page is served under, and the request's path below it."""
+    mount = request.scope.get("root_path", "").rstrip("/")
+    return mount, request.scope["path"].removeprefix(mount)
+
+
+def link(mount: str, path: str, query: Mapping[str, str] | None = None) -> str:
+    """An address on this server. It names no host or scheme, which a proxy may have changed."""
+    return quote(f"{mount}/{path.lstrip('/')}") + (f"?{urlencode(query)}" if query else "")
 
 
 def access_for(host: str, names: Sequence[str] = ()) -> Access:

@@ -1,6 +1,9 @@
 """The routes, and what every request goes through on its way to a page."""
 
 import getpass
+import re
+import secrets
+import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import parse_qsl, quote, unquote
@@ -16,48 +19,63 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from evalchef_pipelines.api import OpenProject
-from evalchef_pipelines.errors import EvalChefError, InputError, os_errors_explained
-from evalchef_pipelines.memo.escaping import one_line
+from evalchef_pipelines.errors import EvalChefError, os_errors_explained
+from evalchef_pipelines.labels.assignments import StaleUndoError
+from evalchef_pipelines.memo.escaping import printable
 from evalchef_pipelines.memo.page import block_styles
-from evalchef_pipelines.review import overview
-from evalchef_pipelines.review.access import Access
-from evalchef_pipelines.review.queues import Cases, Labelling
-from evalchef_pipelines.review.rendering import PageRequest, go_to
+from evalchef_pipelines.review import overview, queues
+from evalchef_pipelines.review.access import Access, mount_and_path
+from evalchef_pipelines.review.rendering import PageRequest, RefusedError
+from evalchef_pipelines.suite.case_screens import CaseDecidedError
 
 MOST_FORM_BYTES = 1_000_000
 LONGEST_NAME = 60
 
-_NAME_COOKIE = "evalchef_labeller"
+_NAME_COOKIE, _BROWSER_COOKIE = "evalchef_labeller", "evalchef_browser"
 _YEAR_IN_SECONDS = 365 * 24 * 3600
+_DIRECTION_MARKS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+_REFUSALS: dict[type[EvalChefError], str] = {StaleUndoError: "stale_undo", CaseDecidedError: "case_decided"}
 
 Page = Callable[[PageRequest], Response]
 
 
-def build_app(project: OpenProject, access: Access) -> Starlette:
+def build_app(project: OpenProject, access: Access, *, is_one_of_several: bool = False) -> Starlette:
+    """It can be mounted under a path."""
     # Whoever reaches the page without a token is on this machine, and gets the name that `label import` would give.
-    default_name = "" if access.token else getpass.getuser()
+    login = "" if access.token else getpass.getuser()
     first_config = project.config  # heads the error page while evalchef.toml cannot be read
 
-    def route(method: str, path: str, page: Page) -> Route:
+    def route(method: str, path: str, page: Page, *, needs_name: bool = False) -> Route:
         async def endpoint(http: Request) -> Response:
-            person = one_line(unquote(http.cookies.get(_NAME_COOKIE, "")))[:LONGEST_NAME] or default_name
-            request = PageRequest(project, first_config, http.scope["path"], person, await _form(http))
-            return await run_in_threadpool(_respond, page, request)
+            known = http.cookies.get(_BROWSER_COOKIE, "")[:32]
+            browser = known if known.isascii() and known.isalnum() else secrets.token_hex(16)
+            person = _clean_name(unquote(http.cookies.get(_NAME_COOKIE, "")))
+            if not person and not known and method == "POST" and needs_name:  # a script, which keeps no cookies
+                person = login
+            form = {**http.query_params, **await _form(http)}
+            request = PageRequest(
+                project, first_config, *mount_and_path(http), person, browser, form, is_one_of_several
+            )
+            response = await run_in_threadpool(_respond, page, request, login, needs_name)
+            if browser != known:
+                _set_cookie(response, _BROWSER_COOKIE, browser)
+            return response
 
         return Route(path, endpoint, methods=[method])
 
-    labelling, cases = Labelling(), Cases()
     routes = [
         route("GET", "/", overview.show),
         route("POST", "/decide", overview.update_decisions),
         route("GET", "/memos/{stem:path}", overview.show_memo),
-        route("GET", "/label", _requiring_name(labelling.show)),
-        route("POST", "/label", _requiring_name(labelling.answer)),
-        route("POST", "/label/undo", _requiring_name(labelling.undo)),
-        route("POST", "/label/draw", labelling.draw),
-        route("GET", "/cases", _requiring_name(cases.show)),
-        route("POST", "/cases", _requiring_name(cases.answer)),
-        route("POST", "/cases/undo", _requiring_name(cases.undo)),
+        route("GET", "/label", queues.show_row, needs_name=True),
+        route("POST", "/label", queues.answer_row, needs_name=True),
+        route("POST", "/label/draft", queues.keep_row_draft, needs_name=True),
+        route("POST", "/label/undo", queues.undo_row, needs_name=True),
+        route("POST", "/label/draw", queues.draw_rows),
+        route("GET", "/cases", queues.show_case, needs_name=True),
+        route("POST", "/cases", queues.answer_case, needs_name=True),
+        route("POST", "/cases/draft", queues.keep_case_draft, needs_name=True),
+        route("POST", "/cases/undo", queues.undo_case, needs_name=True),
         route("GET", "/name", _ask_name),
         route("POST", "/name", _set_name),
         Route("/blocks.css", lambda _: Response(block_styles(), media_type="text/css")),
@@ -75,27 +93,40 @@ async def _form(request: Request) -> dict[str, str]:
     return dict(parse_qsl(body.decode(errors="replace")))
 
 
-def _respond(page: Page, request: PageRequest) -> Response:
+def _respond(page: Page, request: PageRequest, login: str, needs_name: bool) -> Response:
     """The page can stay up for weeks, so each request reads the settings as they stand."""
     try:
         with os_errors_explained():
-            return page(replace(request, config=request.project.config))
+            request = replace(request, config=request.project.config)
+            if login and not request.person:
+                with request.reviewer() as reviewer:
+                    request = replace(request, person=reviewer.default_name(login, claim=needs_name))
+            return page(request) if request.person or not needs_name else _ask_name(request)
+    except RefusedError as error:
+        return request.page("problem.html", error.status, code=error.code, facts=error.facts)
     except EvalChefError as error:
-        return request.page("problem.html", 400, message=str(error))
-
-
-def _requiring_name(page: Page) -> Page:
-    return lambda request: page(request) if request.person else _ask_name(request)
+        return request.page("problem.html", 400, code=_REFUSALS.get(type(error)), facts={"message": str(error)})
 
 
 def _ask_name(request: PageRequest) -> Response:
-    return request.page("name.html", longest=LONGEST_NAME)
+    return request.page("name.html", longest=LONGEST_NAME, then=request.field("then") or request.path)
 
 
 def _set_name(request: PageRequest) -> Response:
-    name = request.field("name", LONGEST_NAME)
+    name = _clean_name(request.field("name", LONGEST_NAME))
     if not name:
-        raise InputError("Give a name, so that your labels can be told from other people's.")
-    response = go_to("/cases" if request.field("then").startswith("/cases") else "/label")
-    response.set_cookie(_NAME_COOKIE, quote(name, safe=""), _YEAR_IN_SECONDS, httponly=True, samesite="lax")
+        raise RefusedError("no_name")
+    with request.reviewer() as reviewer:
+        reviewer.rename(name)
+    response = request.go_to("/cases" if request.field("then").startswith("/cases") else "/label")
+    _set_cookie(response, _NAME_COOKIE, quote(name, safe=""))
     return response
+
+
+def _clean_name(typed: str) -> str:
+    """Without what nobody can see, which would make two labellers of one."""
+    return " ".join(unicodedata.normalize("NFC", _DIRECTION_MARKS.sub("", printable(typed))).split())[:LONGEST_NAME]
+
+
+def _set_cookie(response: Response, name: str, value: str) -> None:
+    response.set_cookie(name, value, _YEAR_IN_SECONDS, httponly=True, samesite="lax")

@@ -11,13 +11,19 @@ from evalchef_pipelines.api import OpenProject
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.review.access import access_for
 from evalchef_pipelines.review.app import build_app
+from evalchef_pipelines.review.apps import build_site
 
 _SECONDS_TO_FINISH = 5
 
 
 @contextmanager
 def start_in_background(
-    project: OpenProject, port: int, *, host: str = "127.0.0.1", names: Sequence[str] = ()
+    project: OpenProject,
+    port: int,
+    *,
+    host: str = "127.0.0.1",
+    names: Sequence[str] = (),
+    others: Sequence[OpenProject] = (),
 ) -> Iterator[str]:
     """Serves while the block runs, and gives the address to open, with the token if one is needed.
 
@@ -26,7 +32,7 @@ def start_in_background(
     access = access_for(host, names)
     with _listen(host, port) as listener:
         config = uvicorn.Config(
-            build_app(project, access),
+            build_site([project, *others], access) if others else build_app(project, access),
             # An access log would hold the token, and uvicorn's own logging setup would replace the caller's.
             access_log=False,
             log_config=None,

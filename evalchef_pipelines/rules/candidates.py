@@ -8,15 +8,23 @@ from typing import Any
 
 from evalchef_pipelines.comparison.candidates import Choice, beaten_by, deciding_change, measure_of, was_dropped
 from evalchef_pipelines.comparison.result import Comparison, Settle
-from evalchef_pipelines.memo.sentences import sentence, shared_sentence
+from evalchef_pipelines.memo.sentences import label_time, sentence, shared_sentence
 from evalchef_pipelines.model.finding import EFFECTS, Decision, Finding, Remedy
+from evalchef_pipelines.model.pace import LabelPace
 
 
-def choose(name: str, candidates: Sequence[Comparison], best: str | None, labels: int | None = None) -> Choice:
+def choose(
+    name: str,
+    candidates: Sequence[Comparison],
+    best: str | None,
+    labels: int | None = None,
+    pace: LabelPace | None = None,
+) -> Choice:
     """`labels` is how many answers wait for one, where the candidates share the baseline's."""
     passed = sorted((one for one in candidates if one.decision == "PASS"), key=lambda one: _cheapness(one, best))
     running = sorted((one for one in candidates if one.decision == "BLIND"), key=_promise)
     decision: Decision = "PASS" if passed else "BLIND" if running else "FAIL"
+    pace = pace or LabelPace()
     leader = next(iter(passed or running or sorted(candidates, key=_promise)))
     wanted = sum(one.labels_wanted for one in running) if labels is None else labels
     finding = _finding(decision, leader, passed, candidates)
@@ -26,7 +34,9 @@ def choose(name: str, candidates: Sequence[Comparison], best: str | None, labels
         next_step = shared_sentence("no_candidate_passes", {"baseline": leader.baseline.arm})
     elif decision == "BLIND" and labels:
         how = shared_sentence("how_to_label", {"name": shlex.quote(name)})
-        next_step = sentence(Remedy("label", {"labels": wanted, "how_to_label": how}))
+        next_step = sentence(
+            Remedy("label", {"labels": wanted, "how_to_label": how}), {"label_time": label_time(pace, wanted)}
+        )
     own: dict[str, Any] = {
         "name": name,
         "decision": decision,

@@ -13,6 +13,7 @@ from evalchef_pipelines.judging.rechecking import check_stored_verdicts
 from evalchef_pipelines.llm import check_model, spend_status
 from evalchef_pipelines.planning.retirement import coming_retirements
 from evalchef_pipelines.replay import check_arms
+from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.sources import check_sources, check_stored_days
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.damage import file_warnings, find_damage
@@ -28,7 +29,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(NotebookView):
     checks: list[Diagnosis]
 
     @property
@@ -95,4 +96,10 @@ def _stored(store: Store) -> list[str]:
 def _budget(store: Store) -> list[str]:
     spend = spend_status(store)
     caps = f"The caps are {dollars(spend.daily_cap_usd)} a day and {dollars(spend.monthly_cap_usd)} a month."
-    return [caps, *filter(None, [spend.reason]), *spend.news]
+    pooled = [
+        f"Of {name} = {dollars(one.cap_usd)}, the pool has spent {dollars(one.usd)}."
+        for name, one in spend.pool.items()
+    ]
+    if store.project.config.budget.pool and not pooled:
+        pooled = ["No project of the pool sets pool_daily_usd or pool_monthly_usd, so it caps nothing."]
+    return [caps, *pooled, *filter(None, [spend.reason]), *spend.news]

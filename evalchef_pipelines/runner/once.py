@@ -166,7 +166,8 @@ def _fault_of_run(events: Sequence[dg.DagsterEvent]) -> StepFault:
 
 def _fault_behind(error: SerializableErrorInfo | None) -> StepFault:
     """Dagster keeps only the name of an error's class, and wraps one that a resource raised."""
-    codes = {ours.__name__: ours.exit_code for ours in (*EvalChefError.__subclasses__(), ProjectLoadError)}
+    kinds: list[type[EvalChefError]] = [*EvalChefError.__subclasses__(), ProjectLoadError]
+    codes = {ours.__name__: ours.exit_code for ours in kinds}
     cause = error
     while cause:
         if cause.cls_name in _INTERRUPTS:

@@ -16,7 +16,7 @@ from evalchef_pipelines.monitoring.backfill import Backfill, waiting_backfill
 from evalchef_pipelines.planning.status import project_tally
 from evalchef_pipelines.planning.work import Cause, Group, Work
 from evalchef_pipelines.runner.once import Finished, runner_for
-from evalchef_pipelines.serialising import json_value
+from evalchef_pipelines.serialising import NotebookView, json_value
 from evalchef_pipelines.sinks.alerts import record_failure, send_alerts
 from evalchef_pipelines.store import Store, traffic_part
 from evalchef_pipelines.store.spend_note import gap_warnings
@@ -26,7 +26,7 @@ _MOST_WARNINGS = 5
 
 
 @dataclass(frozen=True)
-class RunSummary:
+class RunSummary(NotebookView):
     finished: Finished
     tally: Tally
     spend: SpendStatus

@@ -118,7 +118,7 @@ def connect_duckdb(
     project: Project, file: Path | None = None, frame: pl.DataFrame | None = None
 ) -> Iterator[Connection]:
     """To a database file, else to memory, where `frame` is the table `FRAME_TABLE`."""
-    database = _open_duckdb(file)
+    database = open_duckdb(file)
 
     def execute(sql: str) -> tuple[list[str], Iterator[Sequence[Any]]]:
         with _duckdb_faults():
@@ -142,7 +142,7 @@ def connect_duckdb(
         yield Connection("duckdb", execute, tables)
 
 
-def _open_duckdb(file: Path | None) -> duckdb.DuckDBPyConnection:
+def open_duckdb(file: Path | None, *, to_write: bool = False) -> duckdb.DuckDBPyConnection:
     retrying = Retrying(
         retry=retry_if_exception(_is_held),
         wait=wait_exponential(multiplier=0.05, max=2),
@@ -150,8 +150,10 @@ def _open_duckdb(file: Path | None) -> duckdb.DuckDBPyConnection:
         reraise=True,
     )
     try:
-        database = retrying(duckdb.connect, file or _MEMORY, read_only=file is not None)
+        database = retrying(duckdb.connect, file or _MEMORY, read_only=file is not None and not to_write)
     except duckdb.Error as error:
+        if to_write:
+            raise
         if _is_held(error):
             raise UnavailableError(
                 f"{file} is held by a program that writes to it, and still was after {LOCK_WAIT_SECONDS:g} seconds. "
@@ -239,6 +241,14 @@ def _create_engine(project: Project, url: sa.URL, kind: _Engine, arguments: dict
         arguments = {"connect_timeout": _CONNECT_SECONDS, **arguments}
     with _driver_faults(url, kind):
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args=arguments)
+
+
+def writing_engine(project: Project, url: sa.URL) -> sa.Engine:
+    """For exports, which any engine that SQLAlchemy has a driver for can take."""
+    name = url.get_backend_name()
+    if name == "sqlite":
+        return sa.create_engine(url.set(database=str(project.path(url.database or ""))), poolclass=sa.NullPool)
+    return _create_engine(project, url, _ENGINES.get(name, _Engine(name)), {})
 
 
 def _with_key_pair(project: Project, url: sa.URL, arguments: dict[str, Any]) -> dict[str, Any]:

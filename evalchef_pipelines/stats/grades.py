@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.stats.interval import LEVEL, Interval, bounded
@@ -12,6 +13,7 @@ from evalchef_pipelines.stats.rows import Floats, as_weights, require_length, we
 
 _DRAWS = 4000
 _PRIOR_LABELS = 2.0
+_FEWEST_LABELS = 3.0
 _MOST_CELLS = 1000
 _MOST_STRATA = 11
 
@@ -47,8 +49,9 @@ def grade_agreement(
 ) -> GradeAgreement:
     """Estimates with each stratum weighted by its size, and intervals from a Bayesian bootstrap within the strata.
 
-    A bootstrap of the labels alone is sure that a disagreement which it did not see never happens. So each draw also
-    holds two labels' worth of the lowest and the highest grade, shared among the strata by their weight.
+    A bootstrap of the labels alone is sure that a disagreement which it did not see never happens. So a second one
+    also holds two labels' worth of the lowest and the highest grade, shared among the strata by their weight. Each
+    interval spans both, and is widened as Student's t would widen it for so few labels.
     """
     low, high = scale
     if not strata or any(np.size(stratum.judge) == 0 for stratum in strata):
@@ -56,17 +59,22 @@ def grade_agreement(
     masses = np.array([stratum.size if stratum.weight is None else stratum.weight for stratum in strata], dtype=float)
     shares, rng = masses / masses.sum(), np.random.default_rng(seed)
     drawn_shares = rng.dirichlet(shares * sum(stratum.size for stratum in strata) + 0.5, _DRAWS)
-    seen, drawn = np.zeros(4), np.zeros((_DRAWS, 4))
+    seen, drawn = np.zeros(4), np.zeros((2, _DRAWS, 4))
+    spread = 0.0
     for stratum, share, drawn_share in zip(strata, shares, drawn_shares.T, strict=True):
         pairs, counts = _cells(stratum, low, high)
         seen += share * counts @ _moments(pairs) / counts.sum()
         unseen, prior = _unseen(pairs, counts)
         posterior = np.concatenate([counts, _PRIOR_LABELS * share * prior])
-        drawn += drawn_share[:, None] * _drawn_moments(_moments(np.vstack([pairs, unseen])), posterior, rng)
+        drawn[0] += drawn_share[:, None] * _drawn_moments(_moments(pairs), counts, rng)
+        drawn[1] += drawn_share[:, None] * _drawn_moments(_moments(np.vstack([pairs, unseen])), posterior, rng)
+        spread += share**2 / counts.sum()
+    labels, tail = max(1 / spread, _FEWEST_LABELS), (1 + level) / 2
+    widening = special.stdtrit(labels - 1, tail) / special.ndtri(tail) * np.sqrt((labels + 1) / (labels - 1))
 
     def interval(estimate: Floats, draws: Floats, floor: float, ceiling: float) -> Interval:
-        ends = np.nanquantile(draws, [(1 - level) / 2, (1 + level) / 2])
-        return bounded(float(estimate), ends[0], ends[1], floor, ceiling)
+        lows, highs = estimate + widening * (np.nanquantile(draws, [1 - tail, tail], axis=0) - estimate)
+        return bounded(float(estimate), np.nanmin(lows), np.nanmax(highs), floor, ceiling)
 
     (kappa, offset, mean), (kappas, offsets, means) = _figures(seen), _figures(drawn.T)
     span = high - low

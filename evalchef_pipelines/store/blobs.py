@@ -14,12 +14,20 @@ from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.secrets import scrub
 from evalchef_pipelines.errors import InputError, UnavailableError, storage_error
 
+_SPACES = "_spaces/"
+"""Other projects' files, in a bucket that is shared."""
 _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,79}")
 
 
 class Blobs:
-    def __init__(self, project: Project) -> None:
-        url = project.config.project.tables_url or ".evalchef/tables"
+    def __init__(self, project: Project, url: str | None = None) -> None:
+        """`url` is another place than the project's tables."""
+        own = project.config.project.tables_url
+        url = (
+            url
+            or (f"{own.rstrip('/')}/{_SPACES}{project.space}" if own and project.space else own)
+            or ".evalchef/tables"
+        )
         location = url.rstrip("/") if "://" in url else str(project.path(url))
         try:
             # Other machines write there too, so a remembered listing would be wrong.
@@ -38,7 +46,8 @@ class Blobs:
 
     def paths(self) -> set[str]:
         with self._reaching():
-            return {found.removeprefix(f"{self.root}/") for found in self.filesystem.find(self.root)} - {""}
+            found = {path.removeprefix(f"{self.root}/") for path in self.filesystem.find(self.root)}
+        return {path for path in found if path and not path.startswith(_SPACES)}
 
     def change_times(self, paths: Sequence[str]) -> dict[str, float]:
         """When each was last written or replaced. One that is missing is left out."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql
 
 _SQLITE_WAIT_SECONDS = 120
+_SPACE = "evalchef_space"
 _CHECKPOINT_WAIT_MS = 2_000
 # The server notices a machine that vanished within half a minute, and frees its locks.
 _POSTGRES_OPTIONS = "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3"
@@ -25,8 +26,9 @@ _to_json = partial(json.dumps, default=str)
 
 
 class Database:
-    def __init__(self, engine: sa.Engine) -> None:
+    def __init__(self, engine: sa.Engine, space: str = "") -> None:
         self.engine = engine
+        self.space = space
         self.is_postgres = engine.dialect.name == "postgresql"
         self.path = None if self.is_postgres else Path(str(engine.url.database))
         self.has_written = False
@@ -89,7 +91,9 @@ def state_address(project: Project) -> sa.URL:
     if url.get_backend_name() == "sqlite" and url.database:
         return url.set(database=str(project.path(url.database)))
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg2")
+        url = url.set(drivername="postgresql+psycopg2")
+        options = f"{url.query.get('options', '')} -c search_path={project.space}"
+        return url.update_query_dict({"options": options, _SPACE: project.space}) if project.space else url
     raise InputError("[project] state_url must be a Postgres URL. Leave it out to keep state in SQLite.")
 
 
@@ -98,7 +102,8 @@ def sqlite_at(path: Path) -> Database:
 
 
 def connect(url: sa.URL) -> Database:
-    db = Database(_sqlite_engine(url) if url.get_backend_name() == "sqlite" else _postgres_engine(url))
+    space, url = str(url.query.get(_SPACE, "")), url.difference_update_query([_SPACE])
+    db = Database(_sqlite_engine(url) if url.get_backend_name() == "sqlite" else _postgres_engine(url), space)
     try:
         db.engine.connect().close()
     except sa.exc.DBAPIError as error:

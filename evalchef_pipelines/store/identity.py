@@ -30,6 +30,7 @@ from evalchef_pipelines.store.sql.core import files
 
 ID_FILE = "evalchef.id"
 OWNER_BLOB = "owner.json"
+_OR_A_NAME = " In Postgres, a [project] name of its own will do."
 _FILES_COMPARED, _BYTES_COMPARED = 5, 250_000
 
 
@@ -83,7 +84,7 @@ def identify(project: Project, db: Database, blobs: Blobs, *, claim: bool = Fals
     if is_shared(project, blobs.root if blobs.is_local else None):
         shared["tables_url"] = of_tables
 
-    candidate = _Candidate(project, of_state.id if of_state and "state_url" not in shared else None)
+    candidate = Claimant(project, of_state.id if of_state and "state_url" not in shared else None)
     unsure = {key: owner for key, owner in shared.items() if owner and not claim and not candidate.is_known_as(owner)}
     for setting, other in unsure.items():
         if not candidate.is_exact_copy_of(other):
@@ -136,7 +137,7 @@ def _has_unsalted_ids(project: Project, db: Database) -> bool:
         return redacts and connection.scalar(sa.select(files.c.path).limit(1)) is not None
 
 
-class _Candidate:
+class Claimant:
     """The project that is opening the store."""
 
     def __init__(self, project: Project, id_in_own_state: str | None) -> None:
@@ -216,7 +217,7 @@ def _stayed_local(owner: StoreOwner) -> bool:
     return False
 
 
-def _refusal(setting: str, owner: StoreOwner, candidate: _Candidate) -> InputError:
+def _refusal(setting: str, owner: StoreOwner, candidate: Claimant) -> InputError:
     if candidate.id == owner.id:
         cause, more = "This folder looks like a copy of it that was made into another", f", and delete {ID_FILE}"
     else:
@@ -224,6 +225,6 @@ def _refusal(setting: str, owner: StoreOwner, candidate: _Candidate) -> InputErr
     return InputError(
         f'The store at [project] {setting} belongs to another project: "{owner.name}", last seen in {owner.folder}. '
         f"{cause}. Nothing was changed.\n"
-        f"Give this project a {setting} of its own{more}. If it is the same project, commit and copy its {ID_FILE}, "
-        "or run `evalchef repair --claim` here."
+        f"Give this project a {setting} of its own{more}.{_OR_A_NAME * (setting == 'state_url')} "
+        f"If it is the same project, commit and copy its {ID_FILE}, or run `evalchef repair --claim` here."
     )

@@ -13,8 +13,10 @@ from evalchef_pipelines.store.database import Database
 class Locks:
     """File locks beside SQLite, advisory locks in Postgres. They also exclude other threads, and do not nest."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, space: str | None = None) -> None:
+        """`space` is another project's in the same Postgres. The upper half of a key says whose lock it is."""
         self._db = db
+        self._upper = int.from_bytes(hashlib.sha256((db.space if space is None else space).encode()).digest()[:4]) >> 1
 
     def hold(self, name: str) -> AbstractContextManager[bool]:
         """Waits for the lock."""
@@ -38,8 +40,10 @@ class Locks:
         if self._db.path is None:
             here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
             with self._db.read() as connection:
-                query = sa.text(f"SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND {here}")
-                return bool(connection.scalar(query))
+                query = sa.text(
+                    f"SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND {here} AND classid = :upper"
+                )
+                return bool(connection.scalar(query, {"upper": self._upper}))
         for path in (self._db.path.parent / "locks").glob("[0-9a-f]" * 16):
             with self._file_lock(int(path.name, 16), wait=False, shared=False) as taken:
                 if not taken:
@@ -48,8 +52,9 @@ class Locks:
 
     def _take(self, name: str, *, wait: bool, shared: bool) -> AbstractContextManager[bool]:
         key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-        take = self._advisory_lock if self._db.is_postgres else self._file_lock
-        return take(key, wait, shared)
+        if self._db.is_postgres:
+            return self._advisory_lock(self._upper << 32 | key % 2**32, wait, shared)
+        return self._file_lock(key, wait, shared)
 
     @contextmanager
     def _file_lock(self, key: int, wait: bool, shared: bool) -> Iterator[bool]:

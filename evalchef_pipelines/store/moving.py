@@ -1,4 +1,4 @@
-"""Copies a store from one machine's disk to Postgres and object storage. The original is only read."""
+"""Copies a store to Postgres and object storage. The original is only read."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +16,7 @@ from evalchef_pipelines.errors import InputError, UnavailableError
 from evalchef_pipelines.store.blobs import Blobs
 from evalchef_pipelines.store.identity import OWNER_BLOB
 from evalchef_pipelines.store.migrations import migrate
+from evalchef_pipelines.store.spaces import in_its_space
 from evalchef_pipelines.store.sql import labels, money
 from evalchef_pipelines.store.sql.core import files, metadata
 from evalchef_pipelines.store.store import Store, connect_store
@@ -36,13 +37,13 @@ class Moved:
 
 def move_store(source: Store, state_url: Secret, tables_url: str, progress: Callable[[int, int, str], None]) -> Moved:
     """The rows arrive in one transaction, after the files, so a move that fails can simply be made again."""
-    if source.db.is_postgres or not source.tables.blobs.is_local:
-        raise InputError("[project] already names shared storage. `move` copies only from SQLite and a local folder.")
     if not state_url.reveal().startswith("postgres"):
         raise InputError("--state-url must be a Postgres URL, as in postgresql://user:password@host/db.")
     if source.locks.any_is_held():  # what a run paid for after the copy would be missing from the new ledger
         raise InputError("A run is under way in this project. Let it end and stop `evalchef up`, then move.")
-    with closing(connect_store(_relocated(source.project, state_url, tables_url))) as target:
+    with closing(connect_store(in_its_space(_relocated(source.project, state_url, tables_url)))) as target:
+        if target.db.engine.url == source.db.engine.url:
+            raise InputError("[project] already names that shared storage. Name another --state-url.")
         migrate(target.db, target.locks)
         blobs = source.tables.blobs
         if target.tables.blobs.is_local and Path(target.tables.blobs.root).is_relative_to(blobs.root):

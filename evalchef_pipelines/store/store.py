@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from evalchef_pipelines.config import Project
-from evalchef_pipelines.errors import damaged_state
+from evalchef_pipelines.errors import InputError, damaged_state
 from evalchef_pipelines.store import spend_note
 from evalchef_pipelines.store.blobs import Blobs
 from evalchef_pipelines.store.database import Database, connect, state_address
@@ -15,7 +15,9 @@ from evalchef_pipelines.store.history import History
 from evalchef_pipelines.store.identity import ID_FILE, identify
 from evalchef_pipelines.store.locks import Locks
 from evalchef_pipelines.store.migrations import FORMAT, migrate, stored_format
+from evalchef_pipelines.store.pool_members import keep_membership
 from evalchef_pipelines.store.records import Records
+from evalchef_pipelines.store.spaces import in_its_space
 from evalchef_pipelines.store.tables import Tables
 
 
@@ -43,6 +45,17 @@ class Store:
 
 def open_store(project: Project, clock: Callable[[], datetime] | None = None, *, claim: bool = False) -> Store:
     """Creates the store, or migrates it, as needed. It refuses another project's, unless `claim` takes it."""
+    placed = in_its_space(project, claim=claim)
+    try:
+        return _open(placed, clock, claim)
+    except InputError:
+        # Two new projects may both have found the database empty. The one that came second gets a space.
+        if (again := in_its_space(project, claim=claim)).space == placed.space:
+            raise
+        return _open(again, clock, claim)
+
+
+def _open(project: Project, clock: Callable[[], datetime] | None, claim: bool) -> Store:
     store = connect_store(project, clock)
     try:
         found = stored_format(store.db)
@@ -54,6 +67,7 @@ def open_store(project: Project, clock: Callable[[], datetime] | None = None, *,
             migrate(store.db, store.locks)
         store = replace(store, project=replace(project, id_salt=identity.salt), id=identity.owner.id)
         was_behind = spend_note.carry_over(store, spend_note.noted_totals(store))
+        keep_membership(store)
         if was_used or was_behind:
             spend_note.record_gap(store, "was found deleted" if was_used else "was found replaced by an older copy")
     except BaseException:

@@ -170,7 +170,7 @@ def test_a_plan_for_a_rare_failure_draws_it_and_keeps_the_weights(judged, run, t
     found = calibrate_project(store)
     assert (found.labels, found.criteria[0].labels, found.criteria[1].labels) == (0, 0, 40)
     assert found.criteria[1].corrected_rate.estimate == pytest.approx(0.98)
-    assert open_items(store) == []
+    assert not any(item.criterion for item in open_items(store))
     assert not {item.output for item in draw_criterion_plan(store, "Safety")} & set(outputs)
 
 

@@ -1,4 +1,3 @@
-import json
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,7 +11,6 @@ from evalchef_pipelines.labels.assignments import HOLD, Assignments
 from evalchef_pipelines.labels.storage import all_labels
 from evalchef_pipelines.review.access import Access
 from evalchef_pipelines.review.app import build_app
-from evalchef_pipelines.review.rendering import _turns
 from evalchef_pipelines.suite.queue import mined_cases, save_case
 from tests.review.projects import ARM, RIGHT, WRONG, draw_pair, key_of, mine
 
@@ -129,12 +127,6 @@ def test_edited_settings_are_read_without_a_restart(store, person):
     assert "Draw 12 rows" in client.get("/label").text
     path.write_text(path.read_text() + "labels_per_weak = 1\n")
     assert "labels_per_weak" in client.get("/label").text
-
-
-def test_a_conversation_is_shown_turn_by_turn():
-    turns = [{"role": "user", "content": "Hello\nthere"}, {"role": "assistant", "content": "Hi"}]
-    assert _turns(json.dumps(turns)) == [("User", "Hello\nthere"), ("Assistant", "Hi")]
-    assert _turns("role: [1]") == [("Request", "role: [1]")]
 
 
 def test_a_mined_case_is_confirmed_rejected_or_put_back(store, person):

@@ -1,11 +1,13 @@
-"""The Chromium on PATH, driven by Playwright. Tests that use it are marked `services`."""
+"""The Chromium and Firefox on PATH, driven by Playwright. Tests that use it are marked `services`."""
 
 import shutil
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 DESKTOP = {"width": 1280, "height": 900}
 PHONE = {"width": 375, "height": 740}
+AXE = Path(__file__).parents[2] / ".venv-axe/node_modules/axe-core/axe.min.js"
 
 
 @dataclass
@@ -18,6 +20,14 @@ class Visit:
 
     def scrolls_sideways(self):
         return self.page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+
+    def accessibility_faults(self):
+        """Those that axe-core calls serious or critical, each with the elements that have it."""
+        assert AXE.exists(), "axe-core is not installed. .ci/run has the command."
+        self.page.evaluate(AXE.read_text(encoding="utf-8"))
+        found = self.page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+        serious = (fault for fault in found if fault["impact"] in ("serious", "critical"))
+        return {fault["id"]: [node["html"][:120] for node in fault["nodes"][:5]] for fault in serious}
 
 
 @contextmanager
@@ -35,9 +45,24 @@ def chromium():
 
 
 @contextmanager
-def visit(browser, url, viewport=DESKTOP, scheme="light"):
+def firefox():
+    """Debian's own build, over WebDriver BiDi."""
+    from playwright.sync_api import sync_playwright
+
+    executable = shutil.which("firefox-esr") or shutil.which("firefox")
+    assert executable, "These tests need firefox-esr on PATH."
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=executable)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+@contextmanager
+def visit(browser, url, viewport=DESKTOP, scheme="light", **options):
     """Opens `url` in a fresh profile. `scheme` is "light" or "dark"."""
-    context = browser.new_context(viewport=viewport, color_scheme=scheme)
+    context = browser.new_context(viewport=viewport, color_scheme=scheme, **options)
     try:
         page = context.new_page()
         seen = Visit(page)

@@ -66,18 +66,19 @@ CANNOT_MATTER = {
     "It says where the work is done or kept, and whom to tell.": {
         "project": "name state_url tables_url",
         "cluster": "broker_url shards rows_per_shard wait_seconds",
+        "exports": "url path prefix include_text",
         "alerts": "type url to sender on include_text",
         "monitoring": "silent_days prometheus_file review_url",
     },
     "It sets the price, pace or reach of later work. What that work brings changes the rows, labels or pin.": {
-        "budget": "daily_usd monthly_usd run_usd",
+        "budget": "daily_usd monthly_usd run_usd pool pool_daily_usd pool_monthly_usd",
         "traffic": "lookback_days idle_minutes",
         "judge": "concurrency batch max_tries",
         "models": "input_usd_per_million output_usd_per_million cache_read_usd_per_million cache_write_usd_per_million "
         "base_model batch_price_factor batch_queue_tokens extra_reasoning_tokens context_tokens track_versions "
         "requests_per_minute tokens_per_minute timeout_seconds retries rate_limit_patience_seconds usd_per_call",
         "arms": "timeout_seconds retries concurrency max_cost_usd",
-        "calibration": "labels_per_week",
+        "calibration": "labels_per_week overlap",
         "coverage": "max_cases",
         "monitoring": "backfill_days auto_approve_usd reread_minutes halt_grace_seconds keep_text_days replay_cases",
     },
@@ -125,6 +126,7 @@ alerts = [{ type = "webhook", url = "${UNSET_HOOK}" }]
 arms.old = { model = "openai/app" }
 coverage = { min_coverage = 0.5 }
 tune = {}
+exports = [{ path = "out" }]
 cluster = { broker_url = "${UNSET_BROKER}" }
 [traffic]
 url = "sqlite:///logs.db"

@@ -85,14 +85,21 @@ def alerts(
 
 
 @app.command(rich_help_panel=Panel.INSPECT)
-def sql(project: OpenProject, query: Annotated[str, typer.Argument(help="One SELECT, in DuckDB's SQL.")]) -> None:
-    """Query samples, judgements, judgement_history, criteria, labels and spend.
+def sql(
+    project: OpenProject,
+    query: Annotated[str, typer.Argument(help="One SELECT, in DuckDB's SQL.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows as CSV, XLSX or Parquet.")] = None,
+) -> None:
+    """Query samples, judgements, criteria, quality, labels, calibrations, decisions and spend.
 
     Example: `evalchef sql "SELECT arm, avg(passed::int) FROM judgements GROUP BY arm"`
     """
     import polars as pl
 
-    frame = project.sql(query)
+    frame = project.sql(query, out)
+    if out:
+        emit({"file": out, "rows": len(frame)}, f"Wrote {len(frame):,} rows to {out}.")
+        return
     # DuckDB sums integers into decimals, which JSON would otherwise hold as text.
     whole = [name for name, dtype in frame.schema.items() if isinstance(dtype, pl.Decimal) and not dtype.scale]
     frame = frame.cast(dict.fromkeys(whole, pl.Int128)).cast({pl.selectors.decimal(): pl.Float64})
@@ -102,6 +109,19 @@ def sql(project: OpenProject, query: Annotated[str, typer.Argument(help="One SEL
     if len(frame) > _MOST_ROWS_SHOWN:
         lines.append(f"These are {_MOST_ROWS_SHOWN} of {len(frame):,} rows. --json gives them all.")
     emit(json.loads(frame.write_json()) if wants_json.get() else None, lines)
+
+
+@app.command(rich_help_panel=Panel.INSPECT)
+def export(
+    project: OpenProject,
+    to: Annotated[str | None, typer.Option(metavar="URL", help="A database or a folder. Default: each export.")] = None,
+) -> None:
+    """Write the result tables to your warehouse or bucket. It writes only what has changed.
+
+    Example: `evalchef export --to duckdb:///bi.duckdb`
+    """
+    done = project.export(to)
+    emit(done.to_dict(), [*done.lines(), "Next: join `judgements` to your logs on id."])
 
 
 history_app = Commands(invoke_without_command=True)

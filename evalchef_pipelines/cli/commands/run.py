@@ -2,10 +2,12 @@
 
 import json
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from evalchef_pipelines import api
 from evalchef_pipelines.api import OpenProject
 from evalchef_pipelines.cli.common import ByOption, Panel, app, emit, note, progress_bar, until_interrupted
 
@@ -49,6 +51,9 @@ def run(
 @app.command(rich_help_panel=Panel.RUN)
 def up(
     project: OpenProject,
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="[DIR]...", help="Several projects, to serve together.")
+    ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The Dagster UI's port.")] = 3000,
     review_port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="The review page's port. 0 takes any free one.")
@@ -60,10 +65,11 @@ def up(
     """
     from evalchef_pipelines.review import start_in_background
 
+    first, *others = [api.open(folder, notify=note) for folder in folders or ()] or [project]
     with (
         until_interrupted(),
-        project.daemon(port, review_port) as serve,
-        start_in_background(project, review_port) as review_url,
+        first.daemon(port, review_port, others=others) as serve,
+        start_in_background(first, review_port, others=others) as review_url,
     ):
         url = f"http://127.0.0.1:{port}"
         lines = [f"Starting. Dagster's UI will be at {url}", f"The review page is at {review_url}"]
@@ -86,8 +92,15 @@ def approve(project: OpenProject, by: ByOption = None) -> None:
 @app.command(rich_help_panel=Panel.RUN)
 def move(
     project: OpenProject,
-    state_url: Annotated[str, typer.Option(metavar="URL", envvar=_STATE_VARIABLE, help="An empty Postgres database.")],
-    tables_url: Annotated[str, typer.Option(metavar="URL", help="An empty folder in a bucket: s3://bucket/folder.")],
+    state_url: Annotated[
+        str,
+        typer.Option(
+            metavar="URL", envvar=_STATE_VARIABLE, help="A Postgres database, which other projects may share."
+        ),
+    ],
+    tables_url: Annotated[
+        str, typer.Option(metavar="URL", help="s3://bucket/folder: empty, or that of those projects.")
+    ],
 ) -> None:
     """Copy this project's state to Postgres and its tables to S3, and check the copy. The original stays whole.
 

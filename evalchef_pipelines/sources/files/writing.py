@@ -92,3 +92,14 @@ def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> Non
         sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:], style)
     else:
         sheet.write_string(row, column, text, style)
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    """As a sheet, or as Parquet, which keeps every type."""
+    if path.suffix.lower() not in (".parquet", ".csv", ".tsv", ".xlsx"):
+        raise InputError(f"{path} is no kind of file that can be written. End its name in .csv, .xlsx or .parquet.")
+    if path.suffix.lower() != ".parquet":
+        write_sheet(frame, path)
+        return
+    frame.write_parquet(content := io.BytesIO())
+    write_file(path, content.getvalue())

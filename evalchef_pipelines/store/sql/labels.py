@@ -42,6 +42,8 @@ label_items = sa.Table(
     sa.Column("reference", sa.Text),
     sa.Column("output", sa.Text),
     sa.Column("output_b", sa.Text),
+    sa.Column("transcript", sa.Text),  # only where a whole conversation is labelled
+    sa.Column("transcript_b", sa.Text),
 )
 
 labels = sa.Table(
@@ -54,6 +56,7 @@ labels = sa.Table(
     sa.Column("note", sa.Text),
     sa.Column("labelled_at", UtcTime, nullable=False),
     sa.Column("criteria", sa.Text),  # JSON: a criterion's name -> "pass", "fail", "n/a", or a grade and its scale
+    sa.Column("seconds", sa.Double),  # how long it took on the review page
 )
 
 LABELS_VIEW = sa.select(

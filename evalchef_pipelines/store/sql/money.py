@@ -81,12 +81,11 @@ def _shown(table: sa.Table, *more: sa.ColumnElement[Any]) -> Any:
 
 _UNKNOWN = sa.cast(sa.null(), sa.BigInteger)
 
+SETTLED_SPEND = _shown(spend, spend.c.basis, spend.c.input_tokens, spend.c.output_tokens)
+PENDING_SPEND = _shown(
+    holds, sa.literal("pending").label("basis"), _UNKNOWN.label("input_tokens"), _UNKNOWN.label("output_tokens")
+)
 # The `spend` table of `evalchef sql`. `basis` is `usage` (as reported), `reservation` (no usage came back,
 # so the worst case stands), `pending` (under way) or `carried` (known only as a total, after a ledger was lost),
 # so its sum is what counts against the caps.
-SPEND_VIEW = sa.select(
-    sa.union_all(
-        _shown(spend, spend.c.basis, spend.c.input_tokens, spend.c.output_tokens),
-        _shown(holds, sa.literal("pending"), _UNKNOWN.label("input_tokens"), _UNKNOWN.label("output_tokens")),
-    ).subquery("attempts")
-)
+SPEND_VIEW = sa.select(sa.union_all(SETTLED_SPEND, PENDING_SPEND).subquery("attempts"))
