@@ -15,6 +15,7 @@ from evalchef_pipelines.monitoring.swaps import record_swaps, recorded_swaps
 from evalchef_pipelines.planning.work import Group, Launch, Spends
 from evalchef_pipelines.replay import Replay
 from evalchef_pipelines.sinks.prometheus import export_metrics
+from evalchef_pipelines.sinks.weekly_memo import refresh_weekly_memo
 from evalchef_pipelines.store import Store
 
 from .reporting import WITHIN_BUDGET, AssetEntry, StepResult, budget_check, check_result, inline, short_memo, spending
@@ -74,6 +75,7 @@ def comparisons(store: Store, launch: Launch) -> StepResult:
 def memos(store: Store) -> StepResult:
     """One memo per comparison, as HTML and Markdown in memos/. Each has its own entry under `comparison`."""
     written, live = write_memos(store), {spec.written_name for spec in active_comparisons(store)}
+    refresh_weekly_memo(store)
     export_metrics(store)
     current = [memo for memo in list_memos(store) if written.get(memo.name) == memo.paths(store)]
     return StepResult(

@@ -377,8 +377,10 @@ class OpenProject:
     def memos(self, name: str | None = None) -> list[CurrentMemo]:
         """The current memos, or the one of this name. It writes any that a stored decision lacks."""
         from evalchef_pipelines.decisions.current_memos import current_memos
+        from evalchef_pipelines.sinks.weekly_memo import refresh_weekly_memo
 
         with self._store() as store:
+            refresh_weekly_memo(store)
             return current_memos(store, name)
 
     def stored_memos(self) -> list[Memo]:
@@ -389,11 +391,13 @@ class OpenProject:
             return list_memos(store)
 
     def memo_page(self, memo: Memo) -> bytes:
-        """The HTML of one of `stored_memos`."""
+        """The HTML of one of `stored_memos`, with a notice at the top if it has been overtaken."""
+        from evalchef_pipelines.decisions.current_memos import marked_page
+
         with self._store() as store:
             if not memo.paths(store).html.is_file():
                 raise InputError(f"memos/{memo.stem}.html is gone. `evalchef verify --restore` puts it back.")
-            return memo.paths(store).html.read_bytes()
+            return marked_page(store, memo)
 
     def verify(
         self, name: str | None = None, *, restore: bool = False, forget_deleted: bool = False

@@ -48,6 +48,12 @@ def likely_change(interval: Span) -> str:
     return f"{estimate} points (likely {low} to {high})"
 
 
+def likely_loss(change: Span) -> str:
+    """For a sentence that has already said "worse" or "fell"."""
+    estimate, least, most = (f"{-value * 100:z.1f}" for value in (change.estimate, change.high, change.low))
+    return f"{estimate} points (likely {least} to {most})"
+
+
 def chance(share: float) -> str:
     """It never rounds to certainty, and keeps a decimal where a decision may turn on one."""
     if not 0.001 <= share <= 0.999:

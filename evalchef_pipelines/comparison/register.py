@@ -5,6 +5,7 @@ from typing import Any
 
 from evalchef_pipelines.comparison.result import Comparison, Previous
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.model.versions import changed
 from evalchef_pipelines.store import RecordKind, Store
 
 DECISION = "decision"
@@ -46,7 +47,12 @@ def save_decision(store: Store, found: Comparison) -> Comparison:
         is_news = old is None or _attempt(old) != _attempt(found)
         previous = old.previous if old else None
         if old and is_news and not _only_names_more_inputs(old, found):
-            previous = Previous(old.decision, old.decided_at, old.difference, old.n)
+            inputs = tuple(
+                name
+                for name in changed(old.fingerprint, found.fingerprint)
+                if name in old.fingerprint or "rows" in old.fingerprint
+            )
+            previous = Previous(old.decision, old.decided_at, old.difference, old.n, inputs, old.margin.value)
         found = replace(found, decided_at=store.now(), previous=previous)
         store.records.put(_KIND, found.name, found)
         if is_news:

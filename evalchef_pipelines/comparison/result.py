@@ -350,6 +350,9 @@ class Previous:
     decided_at: datetime | None
     difference: Interval | None
     n: int
+    changed: tuple[str, ...] = ()
+    """The inputs that have changed since, as `fingerprint` names them."""
+    margin: float | None = None
 
 
 @dataclass(frozen=True)
@@ -505,6 +508,11 @@ class Resolution(JsonModel):
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Measurement, Resolution):
     """A decision and all that stands behind it."""
+
+    @property
+    def is_labelled(self) -> bool:
+        """With no label, `corrected` can still be known: pairs of the same text need none."""
+        return self.corrected is not None and (self.trust is None or self.trust.labels > 0)
 
     @property
     def is_by_earlier_rule(self) -> bool:

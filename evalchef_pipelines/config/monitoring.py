@@ -1,5 +1,6 @@
 """What happens unattended: `[monitoring]` and `[[alerts]]`."""
 
+import os
 import re
 from typing import Literal, Self, get_args
 
@@ -12,6 +13,7 @@ from evalchef_pipelines.config.section import ConfigTable
 AlertKind = Literal[
     "fail", "suspected", "labels", "drift", "judge", "cap", "approval", "run_failed", "silence", "retirement"
 ]
+_USUAL_REVIEW_URL = "http://127.0.0.1:3001"
 REVIEW_URL_VARIABLE = "EVALCHEF_REVIEW_URL"
 """How `up` tells its daemon where it serves the review page."""
 
@@ -54,7 +56,11 @@ class Monitoring(ConfigTable):
     prometheus_file: str | None = None
     """A file to write spend and quality to after each run, for node_exporter's textfile collector."""
     review_url: str | None = None
-    """The review page's address as your people reach it, for the link in alerts. Default: the one that `up` serves."""
+    """The review page's address as your people reach it, for alerts and memos. Default: the one that `up` serves."""
+
+    def label_link(self) -> str:
+        """It never holds the page's token."""
+        return f"{(self.review_url or os.environ.get(REVIEW_URL_VARIABLE) or _USUAL_REVIEW_URL).rstrip('/')}/label"
 
     @field_validator("review_url")
     @classmethod

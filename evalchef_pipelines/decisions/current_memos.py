@@ -9,6 +9,10 @@ from evalchef_pipelines.decisions.candidates import is_decided, write_decision_m
 from evalchef_pipelines.decisions.gate import current_decision
 from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.memo import Memo, list_memos
+from evalchef_pipelines.memo.document import Notice
+from evalchef_pipelines.memo.page import block_html
+from evalchef_pipelines.memo.register import REPORTS
+from evalchef_pipelines.monitoring.drift import all_alarms, open_alarms
 from evalchef_pipelines.store import Store
 
 
@@ -51,7 +55,21 @@ def _described(store: Store, memo: Memo) -> CurrentMemo:
     )
 
 
+def marked_page(store: Store, memo: Memo) -> bytes:
+    """The file itself never changes, so that `verify` can check it."""
+    page = memo.paths(store).html.read_bytes()
+    why = _why_out_of_date(store, memo.name) if memo.is_current else "A later memo has taken its place."
+    notice = block_html(Notice("This memo has been overtaken", why or ""))
+    return page.replace(b"<main>", f"<main>{notice}".encode(), 1) if why else page
+
+
 def _why_out_of_date(store: Store, name: str) -> str | None:
+    if name.startswith("weekly-") and any(
+        one.stem > f"{REPORTS}/{name}" for one in list_memos(store) if one.stem.startswith(f"{REPORTS}/weekly-")
+    ):
+        return "There is a later weekly memo."
+    if name in {alarm.name for alarm in all_alarms(store)} - {alarm.name for alarm in open_alarms(store)}:
+        return "Its alarm has been closed."
     for spec in comparisons_of(store):
         stored = find_decision(store, spec.name) if name in (spec.name, spec.written_name) else None
         if stored and (now := current_decision(store, spec)) != stored:

@@ -25,6 +25,8 @@ from evalchef_pipelines.wording import Span
 
 MOST_QUOTED_CHARACTERS = 2000
 MOST_CONFUSION_CLASSES = 20
+_LARGE_CHANGE = 0.15
+"""A range that leaves room for this is not called "no clear change"."""
 
 DIRECTIONS: dict[Direction, tuple[str, Tone]] = {
     "regression": ("worse", "bad"),
@@ -42,18 +44,19 @@ def overall(comparison: Comparison) -> Section:
     if comparison.difference is None:
         return Section("What changed", ())
     scored = "As the judge scored it" if comparison.evidence else "Overall"
-    by_labels = comparison.corrected is not None and comparison.basis == "labels"
+    people = comparison.corrected if comparison.is_labelled else None
+    by_labels = people is not None and comparison.basis == "labels"
     rows = [_total(scored, comparison.difference, decides=not (by_labels or comparison.weighed))]
-    if comparison.corrected is not None:
-        rows.append(_total("As people would score it", comparison.corrected, decides=by_labels))
+    if people is not None:
+        rows.append(_total("As people would score it", people, decides=by_labels))
     if comparison.weighed:
-        label = "Judge and people together" if comparison.corrected else "Allowing for the judge's errors"
+        label = "Judge and people together" if people else "Allowing for the judge's errors"
         rows.append(_total(label, comparison.weighed, decides=not by_labels))
     if comparison.mix and comparison.mix.standardised:
         rows.append(_total(f"At the same mix of {comparison.mix.column}", comparison.mix.standardised, decides=False))
     figures = [_rate(comparison, "Baseline", comparison.baseline), _rate(comparison, "Candidate", comparison.candidate)]
     labels = ["Change, by the judge" if comparison.evidence else "Change", "Change, by people"]
-    for label, row in zip(labels, rows[: 2 if comparison.corrected else 1], strict=False):
+    for label, row in zip(labels, rows[: 2 if people else 1], strict=False):
         likely = f"points, likely {wording.between(row.interval, wording.change)}"
         figures.append(Figure(label, wording.change(row.interval.estimate), likely, row.tone))
     if comparison.risk is not None and comparison.chance_of_loss is not None:
@@ -205,7 +208,25 @@ def _total(label: str, interval: Interval, decides: bool = True) -> IntervalRow:
         direction = "regression"
     elif interval.low > 0:
         direction = "improvement"
-    return IntervalRow(label, interval, "", *DIRECTIONS[direction])
+    return IntervalRow(label, interval, "", *_finding(direction, interval))
+
+
+def _finding(direction: Direction, change: Interval) -> tuple[str, Tone]:
+    is_open = direction == "inconclusive" and max(-change.low, change.high) > _LARGE_CHANGE
+    return ("too few rows to tell", "plain") if is_open else DIRECTIONS[direction]
+
+
+def largest_fall(comparison: Comparison) -> list[str]:
+    """Where to look first, when a loss is shown or likely and no reason names a slice."""
+    fallen = [part for part in comparison.slices if part.difference.estimate < 0]
+    is_named = any(f"{part.column} = {part.value}" in reason for part in fallen for reason in comparison.reasons)
+    if is_named or not fallen or not (comparison.direction == "regression" or comparison.suspected_loss):
+        return []
+    part, write = min(fallen, key=lambda part: part.difference.high), _score(comparison)
+    return [
+        f"As scored, the fall is clearest where {part.column} = {part.value}: from {write(part.baseline_rate)} to "
+        f"{write(part.candidate_rate)}. That does not show that the rest fared better."
+    ]
 
 
 def _size(comparison: Comparison) -> str:
@@ -215,6 +236,9 @@ def _size(comparison: Comparison) -> str:
             f"{wording.count(comparison.candidate.n, 'candidate answer')}, given to different requests."
         )
     size = f"Both answered the same {wording.count(comparison.n, 'request')}."
+    requests = comparison.baseline.distinct_requests or (comparison.clusters if comparison.reliability else None)
+    if requests and requests < comparison.n:
+        size = f"Both answered the same {wording.count(requests, 'request')}, which made {comparison.n:,} pairs."
     if comparison.lost is None or comparison.gained is None:
         return size
     scorer = "By the judge, the" if comparison.evidence else "The"
@@ -228,7 +252,7 @@ def worst_first(part: result.Criterion | result.Slice) -> tuple[bool, bool, bool
 
 def part_row(label: str, part: result.Criterion | result.Slice, write: Callable[[float], str]) -> IntervalRow:
     rates = f"{write(part.baseline_rate)} → {write(part.candidate_rate)}"
-    return IntervalRow(label, part.difference, rates, *DIRECTIONS[part.direction])
+    return IntervalRow(label, part.difference, rates, *_finding(part.direction, part.difference))
 
 
 def breakdown(comparison: Comparison, title: str, chart: IntervalChart) -> Section:

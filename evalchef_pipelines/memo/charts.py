@@ -1,6 +1,7 @@
 """Charts as inline SVG. Their colours are the page's CSS variables, so one drawing serves light and dark."""
 
 import math
+import textwrap
 from datetime import date
 from functools import partial
 from typing import Any
@@ -27,20 +28,25 @@ _PANELS = {
 }
 _EPOCH = date(1970, 1, 1)
 
+_LETTER_WIDTH, _LINE_HEIGHT = 8.5, 17
+
 Rows = list[dict[str, Any]]
 
 
 def interval_svg(chart: IntervalChart, width: int) -> str:
     """Each row is a line of text over a track, which leaves a phone's whole width for the range."""
-    stacked = width < _TWO_LINES_UNDER
-    step = 70 if stacked else 56
-    height = step * len(chart.rows) - 10
+    is_narrow, rows, height = width < _TWO_LINES_UNDER, [], -10
+    stacked = is_narrow or any(len(row.label) * _LETTER_WIDTH > 0.42 * width for row in chart.rows)
+    for row in chart.rows:
+        lines = textwrap.wrap(one_line(row.label), int(width / _LETTER_WIDTH), max_lines=3, placeholder="…") or [""]
+        more = _LINE_HEIGHT * (len(lines) - 1)
+        rows.append({**_placed(row, chart, height + 10 + more, stacked), "label": lines, "label_y": height + 19})
+        height += more + (70 if stacked else 56)
     start, end = interval_axis(chart)
-    rows = [_placed(row, chart, index * step, stacked) for index, row in enumerate(chart.rows)]
     axis = alt.Axis(
         labelExpr=_TICK_LABELS[chart.scale],
         title="← worse      change in points      better →" if chart.scale == "change" else None,
-        tickCount=5 if stacked else 8,
+        tickCount=5 if is_narrow else 8,
         grid=False,
         labelFlush=14,
     )
@@ -61,9 +67,7 @@ def interval_svg(chart: IntervalChart, width: int) -> str:
         layers.append(tracks.mark_rule(color="var(--bad)", strokeDash=[3, 2]).encode(x=x("floor"), **band))
     if chart.scale == "change":
         layers.append(tracks.mark_rule(color=_INK, strokeWidth=1.25).encode(x=x("zero"), **band))
-    label = tracks.mark_text(
-        align="left", x=0, fontSize=14, fontWeight=600, color=_INK, limit=width * (0.88 if stacked else 0.42)
-    )
+    label = tracks.mark_text(align="left", x=0, fontSize=14, fontWeight=600, color=_INK, lineHeight=_LINE_HEIGHT)
     summary = tracks.mark_text(
         align="left" if stacked else "right", x=0 if stacked else width, fontSize=13, color=_QUIET
     )
@@ -162,13 +166,11 @@ def _placed(row: IntervalRow, chart: IntervalChart, offset: int, stacked: bool) 
     value = f"{wording.change(estimate)} points" if chart.scale == "change" else wording.percent(estimate)
     top = offset + (38 if stacked else 22)
     return {
-        "label": one_line(row.label),
         "summary": one_line(" · ".join(filter(None, [row.detail, value, row.finding]))),
         "colour": f"var(--{row.tone})",
         "estimate": estimate,
         "low": row.interval.low,
         "high": row.interval.high,
-        "label_y": offset + 9,
         "summary_y": offset + (27 if stacked else 9),
         "top": top,
         "middle": top + _TRACK / 2,

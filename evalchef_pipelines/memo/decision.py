@@ -1,14 +1,17 @@
 """A comparison's memo: the first screen, and the order of what follows it."""
 
+import re
 from dataclasses import replace
 
 from evalchef_pipelines import wording
 from evalchef_pipelines.comparison.candidates import Choice
 from evalchef_pipelines.comparison.result import EARLIER_RULE, Comparison
 from evalchef_pipelines.memo import candidates, changes, conduct, criteria, reliability
-from evalchef_pipelines.memo.document import DECISION_TONES, Document, Notice
+from evalchef_pipelines.memo.document import DECISION_TONES, Document, Link, Notice
 from evalchef_pipelines.memo.markdown import document_markdown
 from evalchef_pipelines.memo.page import document_html
+
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`])")
 
 
 def render_html(comparison: Comparison) -> str:
@@ -19,7 +22,9 @@ def render_markdown(comparison: Comparison) -> str:
     return document_markdown(comparison_document(comparison))
 
 
-def comparison_document(comparison: Comparison, project: str = "") -> Document:
+def comparison_document(comparison: Comparison, project: str = "", label_link: str = "") -> Document:
+    examples = changes.examples(comparison)
+    step, other_ways, link = _next_step(comparison, label_link)
     decided = wording.moment(comparison.decided_at) if comparison.decided_at else ""
     document = Document(
         title=headline(comparison),
@@ -27,9 +32,10 @@ def comparison_document(comparison: Comparison, project: str = "") -> Document:
         verdict=comparison.decision,
         tone=DECISION_TONES[comparison.decision],
         qualifier="Provisional" if comparison.provisional else "",
-        reasons=comparison.reasons,
-        next_step=comparison.next_step,
-        notices=_notices(comparison),
+        reasons=(*comparison.reasons, *changes.largest_fall(comparison)),
+        next_step=step,
+        link=link or (Link.to(examples, "See the answers") if comparison.decision == "FAIL" else None),
+        notices=(*_notices(comparison), *[Notice("Other ways", other_ways, "plain")] * bool(other_ways)),
         sections=(
             changes.overall(comparison),
             reliability.repeated_runs(comparison),
@@ -44,7 +50,7 @@ def comparison_document(comparison: Comparison, project: str = "") -> Document:
             *changes.extras(comparison),
             reliability.trust(comparison),
             changes.speed_and_cost(comparison),
-            changes.examples(comparison),
+            examples,
             reliability.since_last_memo(comparison),
             reliability.method(comparison),
         ),
@@ -54,7 +60,7 @@ def comparison_document(comparison: Comparison, project: str = "") -> Document:
     # The first screen leaves each candidate's reasons to the table. The other sections are of one candidate.
     own = (replace(section, title=f"{comparison.candidate.arm}: {section.title}") for section in document.sections)
     sections = (candidates.overview(comparison), candidates.reasons(comparison), *own)
-    return replace(document, reasons=comparison.reasons[: -len(comparison.candidates)], sections=sections)
+    return replace(document, reasons=comparison.reasons[: -len(comparison.candidates)], link=link, sections=sections)
 
 
 def headline(comparison: Comparison) -> str:
@@ -87,9 +93,28 @@ def headline(comparison: Comparison) -> str:
     return f"{finding} overall, but is worse in places" if "regression" in directions else finding
 
 
+def _next_step(comparison: Comparison, label_link: str) -> tuple[str, str, Link | None]:
+    """One thing to do, then the rest of what the decision offers. Labelling needs no command line."""
+    if not (label_link and comparison.labels_wanted):
+        first, is_split, rest = comparison.next_step.partition(". Or ")
+        return (f"{first}.", f"Or {rest}", None) if is_split else (first, "", None)
+    minutes = comparison.settle and comparison.settle.minutes
+    takes = f", which takes about {wording.count(minutes, 'minute')}" if minutes else ""
+    said = _SENTENCE_END.split(comparison.next_step)
+    rest = " ".join(one for one in said if not one.startswith(("Have a person label", "That takes about")))
+    step = f"Label {wording.count(comparison.labels_wanted, 'more answer')}{takes}."
+    return (
+        step,
+        rest.replace("` draws them.", "` puts them in a spreadsheet."),
+        Link("Open the review page", label_link),
+    )
+
+
 def _notices(comparison: Comparison) -> tuple[Notice, ...]:
     """What must be read with the decision, less a notice that the next step already gives."""
     notices = []
+    if comparison.previous and comparison.previous.decision != comparison.decision:
+        notices.append(Notice("Since the last memo", reliability.what_changed(comparison, comparison.previous)))
     if comparison.settle:
         notices.append(Notice("What would settle it", comparison.settle.text))
     if comparison.hidden_loss is not None:

@@ -5,6 +5,7 @@ such as `evalchef run` between backticks is set as code; nothing else is markup.
 and so is a section with no blocks.
 """
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from typing import ClassVar, Literal
@@ -192,8 +193,24 @@ class Section:
     blocks: tuple[Block, ...]
 
     @property
+    def anchor(self) -> str:
+        """As GitHub makes it from a heading."""
+        return re.sub(r"[^\w-]", "", self.title.lower().replace(" ", "-"))
+
+    @property
     def shown(self) -> list[Block]:
         return [block for block in self.blocks if (block.text if isinstance(block, Paragraph | Notice) else block.rows)]
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    url: str
+    """The review page, or a section of this document. Never a user's text."""
+
+    @staticmethod
+    def to(section: Section, text: str) -> "Link | None":
+        return Link(text, f"#{section.anchor}") if section.shown else None
 
 
 @dataclass(frozen=True)
@@ -211,6 +228,8 @@ class Document:
     """A word beside the badge, such as "Provisional"."""
     reasons: tuple[str, ...] = ()
     next_step: str = ""
+    link: Link | None = None
+    """Where the reader takes that step."""
     notices: tuple[Notice, ...] = ()
     sections: tuple[Section, ...] = ()
     snapshot: str = ""

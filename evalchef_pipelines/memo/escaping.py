@@ -14,7 +14,7 @@ _RTL_PHRASE = re.compile(f"{_RTL}+(?:[ 0-9\u200c\u200d]+{_RTL}+)*")
 _STARTS_RTL = re.compile(rf"[\W\d]*{_RTL}")
 _BREAKABLE_WORD = re.compile(r"((?<!\S)(?=\S*[-+−])\S{2,40}(?!\S))")
 _LEFT_TO_RIGHT_MARK = "\u200e"
-_COMMAND = re.compile(r"`((?:evalchef|protect_criteria =|--protect-criteria) [^`]+)`")
+_COMMAND = re.compile(r"`((?:evalchef|protect_criteria =|--protect-criteria) [^`]+|[a-z_]{4,20})`")
 
 _MARKDOWN_WORD_OR_SIGN = re.compile(r"[^\s`|\\<>]+|[`|\\<>]")
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=[a-z0-9_+-]+:)")

@@ -1,6 +1,7 @@
 """A document as Markdown with no HTML in it, for pull requests and the Dagster UI."""
 
 from dataclasses import replace
+from urllib.parse import quote
 
 from evalchef_pipelines import wording
 from evalchef_pipelines.memo import tables
@@ -29,16 +30,16 @@ _STRIP_WIDTH = 24
 def document_markdown(document: Document) -> str:
     verdict = f"{document.verdict} ({document.qualifier.lower()})" if document.qualifier else document.verdict
     parts = [f"# {_line(': '.join(filter(None, [verdict, document.title])))}"]
-    parts += map(markdown_sentence, document.reasons)
+    parts += [_line(" · ".join(document.about)), *map(markdown_sentence, document.reasons)]
     if document.next_step:
-        parts.append(f"**Next step:** {markdown_sentence(document.next_step)}")
+        link = f" [{document.link.text}]({quote(document.link.url, ':/#[]')})" if document.link else ""
+        parts.append(f"**Next step:** {markdown_sentence(document.next_step)}{link}")
     parts += map(_block, document.notices)
     for section in document.sections:
         if section.shown:
             parts += [f"## {_line(section.title)}", *map(_block, section.shown)]
-    parts += ["---", _line(" · ".join(document.about))]
     if document.snapshot:
-        parts.append(f"EvalChef snapshot {document.snapshot}. `evalchef verify` checks this memo and its evidence.")
+        parts += ["---", f"EvalChef snapshot {document.snapshot}. `evalchef verify` checks this memo and its evidence."]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

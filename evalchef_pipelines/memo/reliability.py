@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from evalchef_pipelines import wording
-from evalchef_pipelines.comparison.result import ArmReliability, Basis, Comparison, EvidenceFile, PassK
+from evalchef_pipelines.comparison.result import ArmReliability, Basis, Comparison, EvidenceFile, PassK, Previous
 from evalchef_pipelines.memo.document import Block, Cell, Figure, Figures, Notice, Paragraph, Section, TextTable
+from evalchef_pipelines.stats import detectable_from_interval
 
 _BASES: dict[Basis, str] = {
     "scores": "The scores, taken as they are",
@@ -12,6 +13,14 @@ _BASES: dict[Basis, str] = {
     "judge": "The judge's verdicts",
     "labels": "People's labels",
     "calibration": "The judge's verdicts, and its calibration against people's labels on other answers",
+}
+_INPUTS = {
+    "settings": "this comparison's settings",
+    "config": "the project's settings",
+    "judge": "the judge or the checks",
+    "rows": "the answers or their verdicts",
+    **dict.fromkeys(("labels", "labels given"), "people's labels"),
+    "calibration": "the judge's calibration",
 }
 
 
@@ -69,10 +78,6 @@ def since_last_memo(comparison: Comparison) -> Section:
     previous = comparison.previous
     if previous is None:
         return Section(title, ())
-    if previous.decision == comparison.decision:
-        summary = f"The decision is still {comparison.decision}."
-    else:
-        summary = f"The decision went from {previous.decision} to {comparison.decision}."
     rows = []
     for label, each in (("Before", previous), ("Now", comparison)):
         change = Cell(wording.UNKNOWN)
@@ -81,7 +86,21 @@ def since_last_memo(comparison: Comparison) -> Section:
         when = wording.moment(each.decided_at) if each.decided_at else ""
         rows.append((Cell(label, when), each.decision, change, f"{each.n:,}"))
     columns = ("Memo", "Decision", "Change as scored, points", "Pairs" if comparison.paired else "Answers")
-    return Section(title, (Paragraph(summary), TextTable(columns, tuple(rows))))
+    return Section(title, (Paragraph(what_changed(comparison, previous)), TextTable(columns, tuple(rows))))
+
+
+def what_changed(comparison: Comparison, previous: Previous) -> str:
+    said = [f"The decision went from {previous.decision} to {comparison.decision}."]
+    if previous.decision == comparison.decision:
+        said = [f"The decision is still {comparison.decision}."]
+    if previous.margin is not None and previous.margin != (margin := comparison.margin.value):
+        moved = "raised" if margin > previous.margin else "lowered"
+        said.append(
+            f"The loss that you accept was {moved} from {wording.points(previous.margin)} to {wording.points(margin)}."
+        )
+    if inputs := dict.fromkeys(_INPUTS.get(name, f"the {name}") for name in previous.changed):
+        said.append(f"What changed: {', '.join(inputs)}.")
+    return " ".join(said)
 
 
 def method(comparison: Comparison) -> Section:
@@ -126,7 +145,10 @@ def _facts(comparison: Comparison) -> list[tuple[str, str]]:
     if comparison.difference is None:
         return facts
     on_grades = any(grade.decides for grade in comparison.grades)
-    facts.append(("Rests on", "The judge's grades" if on_grades else _BASES[comparison.basis]))
+    basis = "The judge's grades" if on_grades else _BASES[comparison.basis]
+    if comparison.basis == "labels" and not comparison.is_labelled:
+        basis = "Both arms gave the same text" if comparison.corrected else "Too few answers have a label so far"
+    facts.append(("Rests on", basis))
     design = "paired" if comparison.paired else "unpaired"
     groups = f", in {wording.count(comparison.clusters, 'group')} of related rows" if comparison.clusters else ""
     facts.append(("Likely ranges", f"{comparison.confidence * 100:g}% confidence for the change; {design}{groups}"))
@@ -134,10 +156,12 @@ def _facts(comparison: Comparison) -> list[tuple[str, str]]:
         facts.append(
             ("p-value, as scored", "under 0.001" if comparison.p_value < 0.001 else f"{comparison.p_value:.3f}")
         )
-    if comparison.detectable is not None:
-        facts.append(
-            ("Sensitivity", f"A change of {wording.points(comparison.detectable)} is found four times in five")
-        )
+    label, detectable = "Sensitivity, as scored" if comparison.evidence else "Sensitivity", comparison.detectable
+    if comparison.basis == "labels" and comparison.corrected and comparison.is_labelled:
+        label = "Sensitivity of the labels"
+        detectable = detectable_from_interval(comparison.corrected, level=comparison.confidence)
+    if detectable is not None and detectable < 1:
+        facts.append((label, f"A change of {wording.points(detectable)} is found four times in five"))
     return facts
 
 

@@ -19,6 +19,7 @@ Facts = Mapping[str, Any]
 
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "change": lambda interval: wording.likely_change(Interval(**interval)),
+    "loss": lambda change: wording.likely_loss(Interval(**change)),
     "span": lambda interval: wording.bracketed(Interval(**interval), ".0%"),
     "points": wording.points,
     "chance": wording.chance,

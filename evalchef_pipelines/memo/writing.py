@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalchef_pipelines import wording
 from evalchef_pipelines.comparison.result import Comparison, EvidenceFile
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.loading import write_file
@@ -29,8 +30,11 @@ def write_memo(store: "Store", name: str) -> MemoPaths:
 
 
 def write_comparison(store: "Store", comparison: Comparison) -> MemoPaths:
+    config = store.project.config
     decided_at = comparison.decided_at and comparison.decided_at.astimezone(store.project.zone)
-    document = comparison_document(replace(comparison, decided_at=decided_at), store.project.config.project.name)
+    document = comparison_document(
+        replace(comparison, decided_at=decided_at), config.project.name, config.monitoring.label_link()
+    )
     result = comparison.to_dict()
     final = not comparison.provisional and comparison.difference is not None
     # A memo shows the findings only in words, so one that release 0.1.0 wrote without them still stands.
@@ -60,7 +64,8 @@ def write_document(
     document = replace(document, sections=(*document.sections, Section("Evidence", (evidence_table(files),))))
     result = asdict(document)
     stem = f"{register.REPORTS}/{register.file_stem(name)}"
-    return _write(store, stem, name, document, result, digest([result, final]), files, final)
+    dated = replace(document, about=(*document.about, wording.moment(store.now().astimezone(store.project.zone))))
+    return _write(store, stem, name, dated, result, digest([result, final]), files, final)
 
 
 def restore_file(store: "Store", path: Path, expected: str) -> bool:

@@ -114,12 +114,16 @@ def _rate(scored: pl.DataFrame, arm: str, counts: ArmCounts) -> tuple[float | No
     own, rate = scored.filter(arm=arm), counts.pass_rate
     if rate is None or own.is_empty():
         return None, None, None, 0.0
-    rows = _rows(own, "passed")
-    effective_rows = summarise_arm(as_verdicts(rows.values), rows).effective_n
+    size = effective_rows(own)
     if counts.unpaid_weight:
-        effective_rows *= counts.by_model / counts.scored  # the rate then rests on the rows that the model saw
-    interval = wilson(rate * effective_rows, effective_rows)
-    return interval.estimate, interval.low, interval.high, effective_rows
+        size *= counts.by_model / counts.scored  # the rate then rests on the rows that the model saw
+    interval = wilson(rate * size, size)
+    return interval.estimate, interval.low, interval.high, size
+
+
+def effective_rows(scored: pl.DataFrame) -> float:
+    rows = _rows(scored, "passed")
+    return summarise_arm(as_verdicts(rows.values), rows).effective_n
 
 
 def daily_quality(

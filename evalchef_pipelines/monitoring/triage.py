@@ -10,13 +10,16 @@ from evalchef_pipelines import wording
 from evalchef_pipelines.comparison import Comparison, Loaded, load_rows
 from evalchef_pipelines.comparison.project import question_of
 from evalchef_pipelines.comparison.question import CRITERION, GRADE
+from evalchef_pipelines.comparison.result import ChangedAnswer
+from evalchef_pipelines.comparison.windows import days_in
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.memo import MemoPaths, changes, criteria, write_document
-from evalchef_pipelines.memo.document import Document, Section, TextTable
+from evalchef_pipelines.memo.document import Document, Link, Notice, Section, TextTable
 from evalchef_pipelines.memo.sentences import FALLEN_CRITERIA
 from evalchef_pipelines.monitoring.drift import DriftAlarm, open_alarms
 from evalchef_pipelines.monitoring.swaps import recorded_swaps
+from evalchef_pipelines.monitoring.topics import slice_rates, slices_section, weakest_slice
 from evalchef_pipelines.monitoring.trend import trend_chart
 from evalchef_pipelines.rules import decide_rows
 from evalchef_pipelines.sources.files import write_sheet
@@ -25,10 +28,11 @@ from evalchef_pipelines.store import RecordKind, Store
 _DAYS_BEFORE = 14
 _DAYS_NEAR = 3
 _MOST_ROWS = 200
+_EXAMPLES = 5
 _TITLES = {
-    "pass_rate": "The quality of {arm} has dropped",
-    **dict.fromkeys(("criterion", "grade"), "{arm} has dropped on {criterion}"),
-    "feedback": "Users' feedback on {arm} has dropped",
+    "pass_rate": "The quality of {arm}",
+    **dict.fromkeys(("criterion", "grade"), "On {criterion}, {arm}"),
+    "feedback": "Users' feedback on {arm}",
 }
 _COLUMNS = ("id", "day", "arm", "input", "context", "reference", "output", "reason", "failure_kind", "slices")
 
@@ -66,34 +70,62 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
     moved = _what_moved(found)
     swaps = [swap for swap in recorded_swaps(store).values() if abs((swap.day - alarm.first_day).days) <= _DAYS_NEAR]
     events = [f"{swap.candidate} began to replace {swap.baseline} on {wording.day(swap.day)}." for swap in swaps]
+    has_before = bool(loaded.rows.filter(side="baseline")["score"].count())
+    since = slice_rates(store, days_in((alarm.first_day, alarm.day)), alarm.arm)
+    if not has_before:
+        where = [
+            "There are no earlier days to compare with, so it may always have been this low.",
+            *weakest_slice(since),
+        ]
+    elif moved:
+        where = [f"Against the days before, it fell on {', '.join(moved)}."]
+    else:
+        where = ["Against the days before, no one slice or criterion stands out.", *changes.largest_fall(found)]
+    no_swap = ["No model swap was seen near that day, so look at the prompt, the retriever and the provider."]
+    examples = changes.examples(found if found.examples else replace(found, examples=_failing_answers(loaded)))
+    title = _TITLES[alarm.series.kind] + (" has dropped" if has_before else " is under its floor")
     document = Document(
-        title=_TITLES[alarm.series.kind].format(arm=alarm.arm, criterion=alarm.series.criterion),
+        title=title.format(arm=alarm.arm, criterion=alarm.series.criterion),
         about=("Drift alarm", store.project.config.project.name, alarm.name),
         verdict="FAIL",
         tone="bad",
-        reasons=(
-            alarm.describe(),
-            f"Against the days before, it fell on {', '.join(moved)}."
-            if moved
-            else "No one slice or criterion stands out.",
-            *(
-                events
-                or ["No model swap was seen near that day, so look at the prompt, the retriever and the provider."]
+        reasons=(alarm.describe(), *where, *(events or no_swap * has_before)),
+        next_step="Read the answers that failed, and show them to whoever looks after the app.",
+        link=Link.to(examples, "See the answers"),
+        notices=(
+            Notice(
+                "To reproduce it",
+                f"The rows are in {rows}. When it is dealt with, `evalchef ack {alarm.name}`.",
+                "plain",
             ),
         ),
-        next_step=f"Reproduce it with the rows in {rows}. When it is dealt with, `evalchef ack {alarm.name}`.",
         sections=(
             Section("Day by day", (trend_chart(store, last=alarm.day, floor=alarm.floor, series=alarm.series),)),
             criteria.criteria(found),
             criteria.grades(found),
-            changes.slices(found),
+            changes.slices(found) if has_before else slices_section("By kind of request", since),
             _kinds_of_failure(found),
-            changes.examples(found),
+            examples,
         ),
     )
     paths = write_document(store, alarm.name, document, loaded.files)
     store.records.put(_KIND, alarm.name, Triage(alarm.first_day, moved, events, rows))
     return paths
+
+
+def _failing_answers(loaded: Loaded) -> tuple[ChangedAnswer, ...]:
+    rows = loaded.rows.filter(pl.col("score") < 1, side="candidate").sort("text_hash").head(_EXAMPLES)
+    return tuple(
+        ChangedAnswer(
+            row["id"],
+            row["input"],
+            row["reference"],
+            candidate_output=row["output"],
+            candidate_score=row["score"],
+            candidate_reason=row["reason"],
+        )
+        for row in rows.iter_rows(named=True)
+    )
 
 
 def _what_moved(found: Comparison) -> list[str]:

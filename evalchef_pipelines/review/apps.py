@@ -43,7 +43,7 @@ def build_site(projects: Sequence[OpenProject], access: Access) -> Starlette:
 
     mounts = [Mount(path, build_app(project, access, is_one_of_several=True)) for path, (_, project) in apps.items()]
     guard = Middleware(BaseHTTPMiddleware, dispatch=access.guard)
-    return Starlette(routes=[Route("/", index), *mounts], middleware=[guard])
+    return Starlette(routes=[Route("/", index), Route("/label", index), *mounts], middleware=[guard])
 
 
 def _line(name: str, url: str, project: OpenProject) -> AppLine:

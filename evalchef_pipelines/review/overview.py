@@ -25,6 +25,8 @@ def show(request: PageRequest) -> Response:
             with suppress(EvalChefError):  # the decision then shows as out of date, and its button gives the fault
                 reviewer.decide()
         waiting, pace = reviewer.labels.waiting(), reviewer.pace()
+    with suppress(EvalChefError):
+        project.memos()  # any that labels have overtaken is written again
     return request.page(
         "overview.html",
         waiting=waiting,

@@ -1,6 +1,5 @@
 """The alerts on one comparison: it failed, a loss is suspected, or it waits for people's labels."""
 
-import os
 from collections.abc import Iterator
 
 from evalchef_pipelines.comparison import Comparison
@@ -8,14 +7,11 @@ from evalchef_pipelines.comparison.label_draws import series_of
 from evalchef_pipelines.comparison.register import DECISION
 from evalchef_pipelines.comparison.specs import find_comparisons
 from evalchef_pipelines.config.hashing import digest
-from evalchef_pipelines.config.monitoring import REVIEW_URL_VARIABLE
 from evalchef_pipelines.labels import open_items
 from evalchef_pipelines.sinks.channels import Alert
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.history import Event
 from evalchef_pipelines.wording import count, likely_change
-
-_USUAL_REVIEW_URL = "http://127.0.0.1:3001"
 
 
 def decision_alerts(store: Store, found: Comparison) -> Iterator[Alert]:
@@ -32,7 +28,8 @@ def decision_alerts(store: Store, found: Comparison) -> Iterator[Alert]:
     summary = _figures(found) + " It had passed on calibration, and people's labels overturn that." * overturned
     read = f"`evalchef memo {found.name}` has the reasons."
     waiting = len(open_items(store, [one for spec in find_comparisons(store, found.name) for one in series_of(spec)]))
-    step = f"Label {count(waiting, 'answer')} at {label_link(store)} or with `evalchef review`. {read}"
+    link = store.project.config.monitoring.label_link()
+    step = f"Label {count(waiting, 'answer')} at {link} or with `evalchef review`. {read}"
     step = step if waiting else read
 
     if found.decision == "FAIL":
@@ -42,19 +39,17 @@ def decision_alerts(store: Store, found: Comparison) -> Iterator[Alert]:
         yield Alert("fail", digest(occasion), title, summary, step, detail)
         return
     if found.suspected_loss and not fails:
-        step_with_link = step if waiting or not found.trust else f"{read} The review page is {label_link(store)}"
+        step_with_link = (
+            step
+            if waiting or not found.trust
+            else f"{read} The review page is {store.project.config.monitoring.label_link()}"
+        )
         yield Alert("suspected", digest(occasion), f"Suspected loss: {found.name}", summary, step_with_link, detail)
     if overturned or (found.labels_wanted and waiting and not found.deferred):
         # After people have settled one change, the next one that waits for them is news.
         settled = [event.id for event in fails if event.detail["corrected"]][-1:]
         title = f"{found.name} {'no longer passes' if overturned else 'waits for labels'}"
         yield Alert("labels", digest([occasion, settled]), title, summary, step, detail)
-
-
-def label_link(store: Store) -> str:
-    """It never holds the page's token."""
-    address = store.project.config.monitoring.review_url or os.environ.get(REVIEW_URL_VARIABLE) or _USUAL_REVIEW_URL
-    return f"{address.rstrip('/')}/label"
 
 
 def _figures(found: Comparison) -> str:

@@ -28,8 +28,8 @@ rubric = "rubric.md"
 """
 
 
-def judged_store(make_store, rows=80):
-    store = make_store(PROJECT, {"rubric.md": RUBRIC})
+def judged_store(make_store, rows=80, storage=""):
+    store = make_store(PROJECT.replace("[project]", f"[project]\n{storage}"), {"rubric.md": RUBRIC})
     part = f"traffic/{store.today() - timedelta(days=1)}"
     outputs = [WRONG if number % 2 else RIGHT for number in range(rows)]
     inputs = [f"How long does refund {number} take? {MARKUP}" for number in range(rows)]

@@ -65,7 +65,7 @@ def test_forty_rows_by_keyboard_with_an_undo_and_a_reload_calibrate_the_judge(br
                 for left in range(19, -1, -1):
                     press(page, right_key(page), left)
                 page.get_by_role("link", name="Overview").click()
-                expect(page.locator("#calibration")).to_contain_text("The judge is trusted: on 40 labels")
+                expect(page.locator("#calibration")).to_contain_text("The judge is trusted overall: on 40 labels")
                 assert seen.errors == []
                 assert all(request.startswith(url) for request in seen.requests)
         finally:
@@ -175,15 +175,18 @@ def test_someone_who_labels_a_clear_loss_is_told_to_stop_before_sixty_answers(br
         page, given = seen.page, 0
         while not page.locator(".stop").count():
             expect(page.locator("#near")).to_contain_text("change asks for")
-            if given == 15:
+            if given == 16:
                 page.screenshot(path=tmp_path / "midway.png")
-            output = page.locator(".answer blockquote").inner_text()
-            is_spoilt = output.endswith(".") and int(output[-2]) % 3  # which the judge cannot see
-            page.keyboard.press("p" if suites.is_right(output) and not is_spoilt else "f")
-            given += 1
+            outputs = page.locator(".answer blockquote").all_inner_texts()
+            for output in outputs:
+                is_spoilt = output.endswith(".") and int(output[-2]) % 3  # which the judge cannot see
+                page.keyboard.press("p" if suites.is_right(output) and not is_spoilt else "f")
+            if len(outputs) == 2:
+                page.keyboard.press("Enter")
+            given += len(outputs)
             expect(page.locator(".progress")).to_contain_text(f"· {given} done")
         page.screenshot(path=tmp_path / "stop.png")
         expect(page.locator(".stop")).to_contain_text("You can stop: change is settled")
         assert (given, page.locator(".badge").inner_text(), page.locator("#left").inner_text()) == (40, "FAIL", "0")
-        press(page, "u", 41)
+        press(page, "u", 40 + len(outputs))
         assert not seen.errors

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from starlette.testclient import TestClient
 
@@ -11,7 +13,7 @@ from evalchef_pipelines.review.access import Access
 from evalchef_pipelines.review.app import build_app
 from evalchef_pipelines.sources import sample_suite
 from evalchef_pipelines.store import RECORDED_SUITE
-from tests.review.projects import RIGHT, RUBRIC, WRONG, key_of
+from tests.review.projects import RIGHT, RUBRIC, WRONG
 
 ARMS = {"old": RIGHT, "new": WRONG}
 PROJECT = """
@@ -65,8 +67,10 @@ def test_labels_given_here_settle_a_blind_decision(store, client):
     assert ">BLIND<" in decisions_on(client.get("/"))
     assert 'name="comparison" value="swap"' in decisions_on(client.get("/"))
     page = client.post("/label/draw", data={"comparison": "swap"})
-    for _ in open_items(store):
-        page = client.post("/label", data={"key": key_of(page), "answer": "fail" if WRONG in page.text else "pass"})
+    wrong = {item.label_id for item in open_items(store) if item.output == WRONG}
+    while keys := re.findall(r'type="hidden" name="key(_b)?" value="([^"]+)"', page.text.partition('id="answer"')[2]):
+        form = {f"answer{side}": "fail" if key in wrong else "pass" for side, key in keys}
+        page = client.post("/label", data=form | {f"key{side}": key for side, key in keys})
     assert ("You can stop" in page.text, stored_decision(store, "swap").decision) == (True, "FAIL")
     assert ">FAIL<" in decisions_on(client.post("/decide"))
     assert "<title>FAIL" in client.get("/memos/swap").text

@@ -2,17 +2,19 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 from starlette.testclient import TestClient
 
 import evalchef_pipelines as evalchef
 from evalchef_pipelines.labels import draw_weekly_plan, open_items
-from evalchef_pipelines.labels.assignments import HOLD, Assignments
+from evalchef_pipelines.labels.assignments import HOLD, QueueEntry, assignments_of
 from evalchef_pipelines.labels.storage import all_labels
 from evalchef_pipelines.review.access import Access
 from evalchef_pipelines.review.app import build_app
+from evalchef_pipelines.review.apps import build_site
 from evalchef_pipelines.suite.queue import mined_cases, save_case
-from tests.review.projects import ARM, RIGHT, WRONG, draw_pair, key_of, mine
+from tests.review.projects import ARM, PROJECT, RIGHT, RUBRIC, WRONG, draw_pair, key_of, mine
 
 HERE = "http://localhost"
 
@@ -80,11 +82,17 @@ def test_two_people_never_get_the_same_row(store, person):
     assert "That is all of them" in pages[1].text
 
 
-def test_a_row_that_someone_walked_away_from_comes_back():
-    desk, now = Assignments(), datetime(2026, 11, 1, tzinfo=UTC)
-    assert [desk.assign("first", ["a"], now), desk.assign("second", ["a"], now)] == ["a", None]
-    assert desk.assign("second", ["a"], now + HOLD) == "a"
-    assert desk.assign("first", ["a", "b"], now + HOLD) == "b"
+def test_a_row_that_someone_walked_away_from_comes_back(make_store):
+    now = [datetime(2026, 11, 1, tzinfo=UTC)]
+    store, (a, b) = make_store(clock=lambda: now[0]), (QueueEntry(key, key) for key in "ab")
+
+    def assign(person, *waiting):
+        with assignments_of(store, "labels", person) as own:
+            return own.assign(waiting)
+
+    assert [assign("first", a), assign("second", a)] == [[a], []]
+    now[0] += HOLD
+    assert [assign("second", a), assign("first", a, b)] == [[a], [b]]
 
 
 def test_a_skipped_row_saves_nothing_and_comes_back_last(store, person):
@@ -140,7 +148,7 @@ def test_a_mined_case_is_confirmed_rejected_or_put_back(store, person):
     done = answer(client, answer(client, first, "confirm", "/cases", reference="Yes"), "reject", "/cases")
     decided = [(case.status, case.reference, case.decided_by) for case in mined_cases(store, None)]
     assert decided == [("confirmed", "Yes", "first"), ("rejected", None, "first")]
-    assert "evalchef suite promote" in done.text
+    assert "who can add it to the suite" in done.text
     assert answer(person("second"), first, "reject", "/cases").status_code == 400
 
 
@@ -151,3 +159,34 @@ def test_a_promoted_case_is_not_put_back(store, person):
     save_case(store, replace(mined_cases(store, "confirmed")[0], status="promoted"))
     assert client.post("/cases/undo", data={"key": "mined-0"}).status_code == 400
     assert mined_cases(store, None)[0].status == "promoted"
+
+
+def test_a_note_outlasts_a_reload_and_a_name_keeps_its_row_and_no_hidden_marks(store, person):
+    client = person("\u200eسارة\u200f")
+    page = client.post("/label/draw")
+    client.post("/label/draft", data={"key": key_of(page), "note": "half a thought"})
+    renamed = client.post("/name", data={"name": "سارة م"})
+    assert (key_of(renamed), "half a thought</textarea>" in renamed.text) == (key_of(page), True)
+    answer(client, renamed, "pass")
+    assert all_labels(store)["labeller"].to_list() == ["سارة م"]
+
+
+def test_two_browsers_with_no_name_do_not_overwrite_each_other(store):
+    draw_weekly_plan(store, 2)
+    app = build_app(evalchef.open(store.project.root), Access())
+    clients = [TestClient(app, base_url=HERE, headers={"origin": HERE}) for _ in range(2)]
+    for client, page in [(client, client.get("/label")) for client in clients]:
+        answer(client, page, "pass")
+    assert all_labels(store).select(pl.col("label_id", "labeller").n_unique()).row(0) == (2, 2)
+
+
+def test_several_apps_each_have_a_line_and_a_queue(store, make_store, tmp_path):
+    other = make_store(PROJECT.replace("shop", "help desk"), {"rubric.md": RUBRIC}, root=tmp_path / "other")
+    draw_weekly_plan(store, 6)
+    site = build_site([evalchef.open(one.project.root) for one in (store, other)], Access())
+    client = TestClient(site, base_url=HERE, headers={"origin": HERE})
+    index = client.get("/").text
+    assert ('href="/apps/shop/label">Label 6 rows' in index, "Nothing to label" in index) == (True, True)
+    answer(client, client.get("/apps/shop/label"), "pass", "/apps/shop/label")
+    assert (len(all_labels(store)), len(all_labels(other))) == (1, 0)
+    assert "All apps" in client.get("/apps/help-desk/").text

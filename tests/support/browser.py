@@ -1,4 +1,4 @@
-"""The Chromium and Firefox on PATH, driven by Playwright. Tests that use it are marked `services`."""
+"""The Chromium on PATH, driven by Playwright. Tests that use it are marked `services`."""
 
 import shutil
 from contextlib import contextmanager
@@ -38,21 +38,6 @@ def chromium():
     assert executable, "These tests need chromium on PATH."
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable)
-        try:
-            yield browser
-        finally:
-            browser.close()
-
-
-@contextmanager
-def firefox():
-    """Debian's own build, over WebDriver BiDi."""
-    from playwright.sync_api import sync_playwright
-
-    executable = shutil.which("firefox-esr") or shutil.which("firefox")
-    assert executable, "These tests need firefox-esr on PATH."
-    with sync_playwright() as playwright:
-        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=executable)
         try:
             yield browser
         finally:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
@@ -13,17 +14,23 @@ from tests.support.servers import free_port, is_listening, wait_until
 
 # Only a failing test waits this long. A run takes seconds on an idle machine, and minutes on a crowded one.
 PATIENCE = 900
+DG = str(Path(sys.executable).with_name("dg"))
 _LOCATION = {"repositoryLocationName": "evalchef", "repositoryName": "__repository__"}
 _SLOW_MACHINE = {f"DAGSTER_{name}GRPC_TIMEOUT_SECONDS": str(PATIENCE) for name in ("", "SENSOR_", "SCHEDULE_")}
 
 
 class Daemon:
-    def __init__(self, root):
+    def __init__(self, root, folders=(), dg_location=None):
+        """With `dg_location`, it is `dg dev` on the user's own Dagster project of that name."""
+        self._location = _LOCATION | ({"repositoryLocationName": dg_location} if dg_location else {})
         self.port, self.review_port, self.log = free_port(), free_port(), root / "up.log"
         self._client = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
         command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]  # as `evalchef up &` in a script leaves it
-        command += [sys.executable, "-m", "evalchef_pipelines", "up", "--port", str(self.port)]
-        command += ["--review-port", str(self.review_port)]
+        if dg_location:
+            command += [DG, "dev", "--port", str(self.port)]
+        else:
+            command += [sys.executable, "-m", "evalchef_pipelines", "up", *folders, "--port", str(self.port)]
+            command += ["--review-port", str(self.review_port)]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 command, cwd=root, env=os.environ | _SLOW_MACHINE, stdout=log, stderr=log, start_new_session=True
@@ -56,7 +63,7 @@ class Daemon:
         query = """query($selector: RepositorySelector!) { sensorsOrError(repositorySelector: $selector) {
             ... on Sensors { results { name sensorState {
                 ticks(limit: 1, statuses: [SKIPPED, SUCCESS, FAILURE]) { status skipReason } } } } } }"""
-        sensors = self.ask(query, selector=_LOCATION).get("results", [])
+        sensors = self.ask(query, selector=self._location).get("results", [])
         return {sensor["name"]: tick for sensor in sensors for tick in sensor["sensorState"]["ticks"]}
 
     def skip_reason(self, sensor):
@@ -66,7 +73,7 @@ class Daemon:
         """As the UI's button does. Gives the run's id."""
         query = """mutation($run: ExecutionParams!) { launchRun(executionParams: $run) {
             __typename ... on LaunchRunSuccess { run { id } } ... on Error { message } } }"""
-        selector = {**_LOCATION, "jobName": "__ASSET_JOB", "assetSelection": [{"path": [asset]}]}
+        selector = {**self._location, "jobName": "__ASSET_JOB", "assetSelection": [{"path": asset.split("/")}]}
         tags = [{"key": "dagster/partition", "value": str(day)}] if day else []
         launched = self.ask(query, run={"selector": selector, "executionMetadata": {"tags": tags}})
         assert "run" in launched, launched
@@ -93,8 +100,8 @@ class Daemon:
 
 
 @contextmanager
-def up(root):
-    daemon = Daemon(root)
+def up(root, *folders, dg_location=None):
+    daemon = Daemon(root, folders, dg_location)
     try:
         daemon.wait_for(lambda: is_listening(daemon.port), "the UI")
         yield daemon

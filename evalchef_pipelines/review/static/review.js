@@ -82,7 +82,7 @@ document.addEventListener("input", (event) => {
     if (verdict) verdict.checked = true;
   }
   showMeanings();
-  // A reload can come before the server has the draft, so the tab keeps it until then.
+  // A reload can come before the server has the draft, so the tab keeps it until the row is answered.
   sessionStorage.setItem(UNSENT, fieldsOf(form));
   clearTimeout(draftTimer);
   draftTimer = setTimeout(sendDraft, DRAFT_MS);
@@ -95,10 +95,7 @@ function sendDraft() {
   const form = answerForm();
   if (!form) return;
   const body = fieldsOf(form);
-  sending = sending.then(async () => {
-    const response = await fetch(form.dataset.draft, { method: "POST", body }).catch(() => null);
-    if (response?.ok && sessionStorage.getItem(UNSENT) === String(body)) sessionStorage.removeItem(UNSENT);
-  });
+  sending = sending.then(() => fetch(form.dataset.draft, { method: "POST", body }).catch(() => null));
 }
 
 function restoreDraft() {

@@ -1,0 +1,5 @@
+type: evalchef_pipelines.EvalChefComponent
+attributes:
+  project: evals/support
+  key_prefix: support
+  deps: [llm_logs]
