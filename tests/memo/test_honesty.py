@@ -103,6 +103,7 @@ def test_no_headline_is_milder_than_the_worst_finding(drawn, make_store):
 
 def test_a_raised_margin_is_named_on_the_first_screen(make_store):
     rows = suites.answers(200, old=lambda i: True, new=lambda i: i % 10)
+    rows = [{**row, "output": row["output"].rstrip(".")} for row in rows]
     settings = suites.SUITE + suites.EXACT_MATCH + suites.comparison_toml()
     store = make_store(settings, {"cases.csv": suites.as_csv(rows)})
     assert suites.run_suite(store)["change"].decision == "FAIL"

@@ -11,7 +11,8 @@ from tests.support.browser import chromium, visit
 from tests.support.servers import free_port, is_listening, wait_until
 
 _MIDDLE = """(() => {{ const part = document.querySelector({}); part.scrollIntoView({{block: "center"}});
-  const box = part.getBoundingClientRect(); return [box.x + box.width / 2, box.y + box.height / 2].map(Math.round) }})()"""
+  const box = part.getBoundingClientRect();
+  return [box.x + box.width / 2, box.y + box.height / 2].map(Math.round) }})()"""
 
 
 class Tab:
@@ -21,7 +22,10 @@ class Tab:
         return self.evaluate(f'(document.readyState === "complete" ? {found} : null) ?? null')
 
     def wait_for(self, selector, name="value", holding=""):
-        return wait_until(lambda: holding in (found := self.read(selector, name) or "") and found, selector, 90)
+        try:
+            return wait_until(lambda: holding in (found := self.read(selector, name) or "") and found, selector, 60)
+        except AssertionError as error:
+            raise AssertionError(f"{error} to hold {holding!r}, on: {self.read('body', 'innerText')}") from None
 
     def click(self, selector, times=1):
         self.click_at(*self.evaluate(_MIDDLE.format(json.dumps(selector))), times)
