@@ -89,6 +89,8 @@ def test_their_logs_lead_to_our_memos_and_our_halt_leaves_their_runs_alone(compa
                 with visit(browser, f"http://127.0.0.1:{daemon.port}/{path}") as seen:
                     try:
                         expect(seen.page.locator("body")).to_contain_text(words)
+                        seen.page.get_by_role("button", name="Skip").click()  # Dagster greets a new visitor
+                        expect(seen.page.get_by_role("dialog")).to_have_count(0)
                     finally:
                         seen.page.screenshot(path=tmp_path / f"{name}.png")
 

@@ -57,7 +57,7 @@ def test_no_memo_shows_a_figure_whose_evidence_is_absent(drawn):
             assert not [
                 said
                 for said in (
-                    "by people |",
+                    "Change, by people",
                     "As people would",
                     "| People's labels",
                     "people would pass",
