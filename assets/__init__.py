@@ -9,16 +9,17 @@ from evalchef_pipelines.planning import watermarks
 from evalchef_pipelines.planning.work import Spends
 
 from .decisions import comparisons, memos, swap_replays, swaps
-from .monitoring import drift, judge_change, quality, retention, triage, weekly_memo
-from .steps import Step
+from .monitoring import drift, failure_modes, judge_change, quality, retention, triage, weekly_memo
+from .steps import PipelineStep
 from .suite import coverage, preferences, replays, suite_judgements, suite_samples
 from .traffic import judgements, samples
 from .trust import calibration, judge_recheck, label_judgements, label_plan, labels
 
 
-def steps_for(config: Config) -> list[Step]:
+def steps_for(config: Config) -> list[PipelineStep]:
     """Only those that the project has a use for."""
     assets = [labels, label_judgements, calibration, label_plan, judge_recheck, comparisons, memos, weekly_memo]
+    assets.append(replace(failure_modes, spends=Spends.OTHER) if config.failures.model else failure_modes)
     if config.traffic:
         assets += [samples, judgements, swaps, quality, drift, triage, judge_change, retention]
     if config.traffic and config.monitoring.replay_cases:

@@ -11,7 +11,7 @@ from evalchef_pipelines.planning.placement import Placement
 from evalchef_pipelines.planning.work import Group
 
 from .reporting import CHECKS, AssetEntry, StepResult, column_schema, explained, halt_in
-from .steps import Step
+from .steps import PipelineStep
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
@@ -24,7 +24,7 @@ _DATA_VERSION_TAG = "dagster/data_version"
 
 
 def spec_of(
-    step: Step, place: Placement, present: Collection[str], days: dg.PartitionsDefinition | None
+    step: PipelineStep, place: Placement, present: Collection[str], days: dg.PartitionsDefinition | None
 ) -> dg.AssetSpec:
     """`present` names the project's steps."""
     deps = [dg.AssetDep(place.key(name)) for name in step.deps if name in present]
@@ -46,7 +46,7 @@ def spec_of(
     )
 
 
-def asset_of(step: Step, spec: dg.AssetSpec, place: Placement) -> dg.AssetsDefinition:
+def asset_of(step: PipelineStep, spec: dg.AssetSpec, place: Placement) -> dg.AssetsDefinition:
     resources = place.name("store"), place.name("launch")
 
     @dg.multi_asset(

@@ -1,5 +1,7 @@
 """Traffic's quality over time."""
 
+from evalchef_pipelines.failures.rows import window_parts
+from evalchef_pipelines.failures.sorting import sort_failures
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.memo import list_memos
 from evalchef_pipelines.monitoring.drift import open_alarms, watch_drift
@@ -8,7 +10,7 @@ from evalchef_pipelines.monitoring.quality import rated_days_by_arm, update_qual
 from evalchef_pipelines.monitoring.retention import prune
 from evalchef_pipelines.monitoring.silence import gaps_in_traffic
 from evalchef_pipelines.monitoring.triage import triage_alarms
-from evalchef_pipelines.planning.work import Group
+from evalchef_pipelines.planning.work import Group, Launch
 from evalchef_pipelines.sinks.weekly_memo import write_weekly_memo
 from evalchef_pipelines.store import QUALITY, Store
 
@@ -57,7 +59,16 @@ def judge_change(store: Store) -> StepResult:
     return StepResult(metadata={"pin": current_pin(store).id, **inline({"report": paths} if paths else {})})
 
 
-@step(Group.WEEKLY, {"html"}, deps=["memos", "label_plan", "judge_recheck", "coverage"])
+@step(Group.WEEKLY, {"scipy"}, deps=["labels", "memos", "triage"], checks=["failures_sorted"])
+def failure_modes(store: Store, launch: Launch) -> StepResult:
+    """One row per recent failure, with its mode. New modes are proposed when more failures fit none."""
+    found = sort_failures(store, [] if launch.limit else window_parts(store), run=launch.charged_to)
+    counts = {"modes": len(found.modes.live), "proposed": len(found.proposed), "sorted": found.rows["mode"].count()}
+    faults = [str(found.fault)] if found.fault else []
+    return StepResult(metadata=counts, check_results=[check_result("failures_sorted", faults, warns=True)])
+
+
+@step(Group.WEEKLY, {"html"}, deps=["memos", "label_plan", "judge_recheck", "coverage", "failure_modes"])
 def weekly_memo(store: Store) -> StepResult:
     """One per week: the trend, the judge's calibration, the spend and the labels wanted."""
     paths = write_weekly_memo(store)

@@ -23,6 +23,7 @@ _HALTED = "halted_this_run"
 _MOST_LINES = 10
 
 CHECKS = {
+    "failures_sorted": "The model under [failures] gave usable replies, and met no cap.",
     "contract": "The stored rows meet the table's pandera schema.",
     "source_is_usable": "Ids and times are usable, and blocking expectations hold. Rows that fail are not judged.",
     "source_expectations": "Great Expectations on what the source sent: nulls, empty text, volume and your own.",

@@ -29,7 +29,7 @@ _UNAVAILABLE = dg.MetadataValue.int(int(ExitCode.UNAVAILABLE))
 
 
 @dataclass(frozen=True)
-class Step:
+class PipelineStep:
     function: Callable[..., StepResult]
     """Takes the `Store`, and the `Launch` if it has a parameter named `launch`."""
     group: Group
@@ -79,6 +79,6 @@ def step(
     table: Table | None = None,
     spends: Spends | None = None,
     checks: Sequence[str] = (),
-) -> Callable[[Callable[..., StepResult]], Step]:
+) -> Callable[[Callable[..., StepResult]], PipelineStep]:
     """`deps` are other steps' names, `table` is the one that it writes, and `checks` are names in `CHECKS`."""
-    return lambda function: Step(function, group, kinds, deps, table, spends, checks)
+    return lambda function: PipelineStep(function, group, kinds, deps, table, spends, checks)

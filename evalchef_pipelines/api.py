@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from evalchef_pipelines.decisions.readout import Experiment, Readout
     from evalchef_pipelines.decisions.reliability import ReliabilityReport
     from evalchef_pipelines.decisions.reviewing import Reviewer
+    from evalchef_pipelines.failures.exploring import Explorer
+    from evalchef_pipelines.failures.rates import Failures
     from evalchef_pipelines.judging import Pin, Progress, Rubric
     from evalchef_pipelines.judging.first_tier import Rung
     from evalchef_pipelines.labels import Item
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.memo import Memo, Verification
     from evalchef_pipelines.memo.document import TrendChart
     from evalchef_pipelines.monitoring.backfill import Backfill
+    from evalchef_pipelines.planning.first_steps import Stage
     from evalchef_pipelines.planning.status import Status
     from evalchef_pipelines.recovery.backup import Backup
     from evalchef_pipelines.recovery.repair import Repairs
@@ -57,6 +60,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.runner.doctor import Report
     from evalchef_pipelines.runner.summary import RunSummary
     from evalchef_pipelines.scaffold.project import NewProject
+    from evalchef_pipelines.scaffold.rubric_draft import RubricDraft
     from evalchef_pipelines.sinks.channels import Delivery
     from evalchef_pipelines.sinks.exports import Exported
     from evalchef_pipelines.sources.files import Columns
@@ -64,6 +68,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.store.damage import DamagedFile
     from evalchef_pipelines.store.history import Event
     from evalchef_pipelines.store.moving import Moved
+    from evalchef_pipelines.store.schemas.failure_modes import FailureMode
     from evalchef_pipelines.suite import Coverage, MinedCase
     from evalchef_pipelines.suite.classify import Classified
     from evalchef_pipelines.suite.export import Export
@@ -72,6 +77,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.suite.promotion import Promotion
     from evalchef_pipelines.suite.queue import Status as CaseStatus
     from evalchef_pipelines.tuning import Preview, Split, TuneResult
+    from evalchef_pipelines.tuning.alignment import Alignment
 
 File = str | os.PathLike[str]
 Day = date | str
@@ -192,12 +198,12 @@ class OpenProject:
             return load_project(self.folder).config
 
     @contextmanager
-    def _store(self, *, with_traffic: bool = False, claim: bool = False) -> Iterator[Store]:
+    def _store(self, *, with_rows: bool = False, claim: bool = False) -> Iterator[Store]:
         from evalchef_pipelines.config import load_project
         from evalchef_pipelines.store import open_store
 
         with _user_errors(), closing(open_store(load_project(self.folder), claim=claim)) as store:
-            if with_traffic:
+            if with_rows:
                 from evalchef_pipelines.suite.window import sample_if_empty
 
                 sample_if_empty(store, self._notify)
@@ -491,6 +497,31 @@ class OpenProject:
             revision = load_rubric(_path(file) if _path(file).exists() else self.folder / _path(file))
             return diff_rubric(store, revision, run=f"rubric_diff/{uuid4()}", progress=progress)
 
+    def draft_rubric(
+        self, out: File | None = None, *, model: str | None = None, prompt: File | None = None
+    ) -> RubricDraft:
+        """Writes a rubric from the failure modes and notes, or has a model read the app's `prompt` and answers."""
+        from evalchef_pipelines.scaffold.rubric_draft import draft_rubric
+
+        with self._store(with_rows=True) as store:
+            return draft_rubric(store, _optional_path(out), model, _optional_path(prompt), run=uuid4().hex)
+
+    def align_rubric(self, *, model: str | None = None, progress: Progress | None = None) -> Alignment:
+        """Proposes examples and wording from disagreements with people, and tests them. It is paid for."""
+        from evalchef_pipelines.tuning.alignment import align_rubric
+
+        with self._store() as store:
+            return align_rubric(store, model, run=f"rubric_align/{uuid4()}", progress=progress)
+
+    def stage(self, calibration: Calibration | None = None) -> Stage | None:
+        """What stands between the project and a trusted judge, or None."""
+        from evalchef_pipelines.calibration import calibrate_project
+        from evalchef_pipelines.judging import current_pin
+        from evalchef_pipelines.planning.first_steps import stage_of
+
+        with self._store() as store:
+            return stage_of(store, current_pin(store), calibration or calibrate_project(store))
+
     def plan_labels(
         self,
         out: File | None = None,
@@ -508,7 +539,7 @@ class OpenProject:
         from evalchef_pipelines.decisions.labelling import draw_labels
         from evalchef_pipelines.labels import write_plan
 
-        with self._store() as store:
+        with self._store(with_rows=not (comparison or diagnostic or criterion)) as store:
             items = draw_labels(store, _positive("n", n), comparison, diagnostic, criterion)
             if items and out:
                 write_plan(store, items, _path(out))
@@ -628,13 +659,92 @@ class OpenProject:
         with self._store() as store:
             return adopt_rung(store, rung, bound, audit, rows)
 
+    # Find out how answers fail
+
+    def failures(self, *, top: int | None = None, arm: str | None = None, comparison: str | None = None) -> Failures:
+        """Sorts recent failures into modes, and ranks those. It spends only where `[failures]` names a model."""
+        from evalchef_pipelines.failures.project import project_failures
+
+        with self._store() as store:
+            return project_failures(store, run=uuid4().hex, top=_positive("top", top), arm=arm, comparison=comparison)
+
+    def stored_failures(self) -> Failures:
+        """The modes as they were last sorted. It makes no call."""
+        from evalchef_pipelines.failures.project import stored_failures
+
+        with self._store() as store:
+            return stored_failures(store)
+
+    def failure_modes(self, out: File | None = None) -> list[FailureMode]:
+        """Every mode, merged and dropped ones too. `out` is a sheet to edit them in."""
+        from evalchef_pipelines.failures.editing import write_modes
+        from evalchef_pipelines.store.schemas.failure_modes import mode_list
+
+        with self._store() as store:
+            if out and _path(out).exists():
+                raise InputError(f"{out} exists, and may hold someone's edits. Name a new file, or delete it.")
+            if out:
+                write_modes(store, _path(out))
+            return list(mode_list(store).modes)
+
+    def edit_mode(
+        self,
+        mode: str,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        merge_into: str | None = None,
+        drop: bool = False,
+    ) -> list[FailureMode]:
+        """Renames, merges or drops a mode. With neither `merge_into` nor `drop`, it stands by itself again."""
+        from evalchef_pipelines.failures.editing import ModeEdit, edit_modes
+
+        with self._store() as store:
+            return edit_modes(store, [ModeEdit(mode, name, description, merge_into, drop)])
+
+    def import_modes(self, file: File) -> list[FailureMode]:
+        """Takes the edits in a sheet from `failure_modes`, all or none, and gives the modes that changed."""
+        from evalchef_pipelines.failures.editing import edit_modes, read_edits
+
+        with self._store() as store:
+            return edit_modes(store, read_edits(_path(file)))
+
+    def mode_to_criterion(self, mode: str) -> str:
+        """Adds a mode to the rubric, which then waits for approval. It gives the criterion's name."""
+        from evalchef_pipelines.scaffold.rubric_draft import add_criterion
+
+        with self._store() as store:
+            return add_criterion(store, mode)
+
+    def mode_to_cases(self, mode: str, out: File | None = None, *, by: str | None = None) -> list[MinedCase]:
+        """Adds up to 20 of a mode's requests to the suite's file, or writes them to `out`."""
+        from evalchef_pipelines.failures.cases import confirm_mode
+        from evalchef_pipelines.suite.suite_file import open_suite_file, require_writable
+
+        with self._store() as store:
+            if out:
+                require_writable(_path(out))
+            else:
+                open_suite_file(store.project, "Add --out FILE, to write the cases to a file of their own.")
+            cases = confirm_mode(store, mode, _person(by))
+        self.write_new_cases(out) if out else self.promote_cases()
+        return cases
+
+    @contextmanager
+    def explorer(self, person: str) -> Iterator[Explorer]:
+        """For the review page: finds and reads stored answers, and notes that this person has seen their verdicts."""
+        from evalchef_pipelines.failures.exploring import Explorer
+
+        with self._store() as store:
+            yield Explorer(store, person)
+
     # Improve the suite and the prompt
 
     def coverage(self) -> Coverage:
         """Measures how much recent traffic the suite covers."""
         from evalchef_pipelines.suite.coverage import measure_coverage
 
-        with self._store(with_traffic=True) as store:
+        with self._store(with_rows=True) as store:
             return measure_coverage(store, run=uuid4().hex)
 
     def stored_coverage(self) -> Coverage | None:
@@ -659,7 +769,7 @@ class OpenProject:
 
         if slice is not None and cluster is not None:
             raise InputError("Name one place for the loss: --slice or --cluster.")
-        with self._store(with_traffic=cluster is not None) as store:
+        with self._store(with_rows=cluster is not None) as store:
             return check_power(store, name, effect=effect, only=slice, cluster=cluster, noise=noise, runs=runs)
 
     def mine_cases(self, n: int = 20, *, anywhere: bool = False, out: File | None = None) -> Mined:
@@ -667,7 +777,7 @@ class OpenProject:
         from evalchef_pipelines.suite.mining import mine_cases
         from evalchef_pipelines.suite.queue import mined_cases, write_queue
 
-        with self._store(with_traffic=True) as store:
+        with self._store(with_rows=True) as store:
             if out and _path(out).exists():
                 raise InputError(f"{out} exists, and may hold someone's choices. Name a new file, or delete it.")
             mined = mine_cases(store, n, run=uuid4().hex, anywhere=anywhere)
@@ -718,14 +828,14 @@ class OpenProject:
         """Writes the confirmed cases into the suite's file, and retires cases past the cap."""
         from evalchef_pipelines.suite.promotion import promote_cases
 
-        with self._store(with_traffic=True) as store:
+        with self._store(with_rows=True) as store:
             return promote_cases(store, run=uuid4().hex, max_cases=_positive("max_cases", max_cases), dry_run=dry_run)
 
     def write_new_cases(self, out: File) -> list[MinedCase]:
         """Writes the confirmed cases to a file of their own, and leaves the suite alone."""
         from evalchef_pipelines.suite.promotion import write_confirmed
 
-        with self._store(with_traffic=True) as store:
+        with self._store(with_rows=True) as store:
             return write_confirmed(store, _path(out))
 
     def export_cases(self, out: File = "fine_tuning", *, holdout: float = 0.2) -> Export:

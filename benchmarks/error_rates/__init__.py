@@ -6,6 +6,7 @@ from benchmarks.error_rates import (
     decision,
     differences,
     measures,
+    modes,
     nq301,
     paired,
     reliability,
@@ -37,6 +38,7 @@ SECTIONS: dict[str, list[Study]] = {
     "measures": [measures.latency_and_cost],
     "reliability": [reliability.pass_k_coverage],
     "criteria": [criteria.grade_coverage, criteria.five_candidates],
+    "modes": [modes.planted_kinds, modes.false_moves],
     "calibration": [
         calibration.corrected_rates,
         calibration.corrected_unpaired,

@@ -33,7 +33,7 @@ def calibrate_criteria(
     items = items.select("label_id", "plan", "stratum", "text_hash", "weight", "is_labelled", asked=SERIES_CRITERION)
     for name in names:
         rows = items.filter(pl.col("asked").is_null() | (pl.col("asked") == name))
-        rows = rows.join(_people(labels, name, pin, known), on="text_hash", how="left", maintain_order="left")
+        rows = rows.join(people_on(labels, name, pin, known), on="text_hash", how="left", maintain_order="left")
         rows = rows.join(judged.filter(name=name).drop("name"), on="text_hash", how="left", maintain_order="left")
         # A row that was drawn for this criterion is answered by any label that marks it.
         rows = rows.with_columns(pl.col("is_labelled") | (pl.col("is_marked") & pl.col("asked").is_not_null()))
@@ -74,7 +74,7 @@ def _judge_scores(store: Store, items: pl.DataFrame, pin: Pin) -> pl.DataFrame:
     return scores.select("text_hash", "name", "passed", "value", applies=APPLIES)
 
 
-def _people(
+def people_on(
     labels: Sequence[dict[str, Any]], name: str, pin: Pin, known: Mapping[str, tuple[str, ...]]
 ) -> pl.DataFrame:
     """What people `said` of each text, by majority, and their mean `grade`. A tie leaves it open."""

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import polars as pl
+import sqlalchemy as sa
 
 from evalchef_pipelines.calibration.agreement import SLICE, measure, unvarying_labellers
 from evalchef_pipelines.calibration.criteria import calibrate_criteria
 from evalchef_pipelines.calibration.record import judge_record
 from evalchef_pipelines.calibration.result import Calibration, CriterionCalibration
-from evalchef_pipelines.judging import Pin, current_pin
+from evalchef_pipelines.judging import Pin, Rubric, current_pin, project_rubric
 from evalchef_pipelines.labels.disputes import parties, ties_going_to
 from evalchef_pipelines.labels.marks import criterion_named
 from evalchef_pipelines.labels.plans import plans_of
@@ -27,6 +28,7 @@ from evalchef_pipelines.labels.storage import (
 from evalchef_pipelines.sources.earlier import texts_set_aside
 from evalchef_pipelines.stats import Agreement, Stratum, corrected_rate, count_stratum, labeller_agreement
 from evalchef_pipelines.store import CRITERIA, JUDGEMENTS, SAMPLE_KEY, RecordKind, Store
+from evalchef_pipelines.store.sql.labels import label_items
 
 _NOT_RANDOM = (
     "No plan drew these labels, so they may not be a fair sample, and cannot prove the judge either way. "
@@ -45,6 +47,8 @@ class SpentLabels:
     text_hashes: tuple[str, ...] = ()
 
 
+ANY_RUBRIC = "any"
+"""In place of a digest, for labels that shaped a draft."""
 CRITERION_STATUS = "criterion_status"
 """The kind of event that notes a change in one criterion's status."""
 LOOSE_VERDICTS = RecordKind("label_verdicts", dict[str, bool])
@@ -63,10 +67,28 @@ def spread_slices(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def spend_labels(store: Store, rubric_digest: str, text_hashes: Iterable[str]) -> None:
-    """These labels shaped that rubric, so they never count in its calibration."""
-    earlier = store.records.get(_SPENT, rubric_digest) or SpentLabels()
-    store.records.put(_SPENT, rubric_digest, SpentLabels(tuple(sorted({*earlier.text_hashes, *text_hashes}))))
+def spend_labels(store: Store, shaped: str, text_hashes: Iterable[str]) -> None:
+    """These labels shaped the rubric or example with that digest, so they never count in a judge that has it."""
+    earlier = store.records.get(_SPENT, shaped) or SpentLabels()
+    store.records.put(_SPENT, shaped, SpentLabels(tuple(sorted({*earlier.text_hashes, *text_hashes}))))
+
+
+def spent_labels(store: Store, rubric: Rubric | None) -> set[str]:
+    """The texts that shaped the rubric or its examples, and any that has an example's request or conversation."""
+    if rubric is None:
+        return set()
+    examples = rubric.examples or ()
+    records = (
+        store.records.get(_SPENT, name) for name in (ANY_RUBRIC, rubric.digest, *(one.digest for one in examples))
+    )
+    spent = {text for record in records if record for text in record.text_hashes}
+    if examples:
+        is_shown = sa.func.trim(label_items.c.input).in_([one.input.strip() for one in examples])
+        talks = sa.select(label_items.c.conversation).where(is_shown).correlate(None)
+        query = sa.select(label_items.c.text_hash).where(is_shown | label_items.c.conversation.in_(talks))
+        with store.db.read() as connection:
+            spent.update(connection.scalars(query))
+    return spent
 
 
 def _verdict_items(store: Store) -> pl.DataFrame:
@@ -149,7 +171,7 @@ def _with_criteria(store: Store, overall: Calibration) -> Calibration:
     names = [name for name in pin.criteria if name not in (pin.judge or {}).get("unassessable", ())]
     if not names:
         return overall
-    given = all_labels(store, partial=True).filter(_counts(store, pin), kind="verdict")
+    given = all_labels(store, partial=True).filter(_counts(store), kind="verdict")
     if given.is_empty() or (len(pin.names) == 1 and not pin.scales and not plans_of(store, CRITERION)):
         # With one criterion and no check, the verdict is that criterion's.
         shared = ("status", "min_kappa", "labels", "kappa", "tpr", "tnr", "corrected_rate", "counts")
@@ -157,7 +179,7 @@ def _with_criteria(store: Store, overall: Calibration) -> Calibration:
         return replace(overall, criteria=tuple(CriterionCalibration(name, **figures) for name in names))
     items = _verdict_items(store)
     is_own = pl.col("label_id").is_in(given["label_id"].implode())
-    whole = _started_draws(store, items).with_columns(is_labelled=_counts(store, pin).fill_null(False))
+    whole = _started_draws(store, items).with_columns(is_labelled=_counts(store).fill_null(False))
     for_criteria = items.filter("is_for_criterion").with_columns(is_labelled=is_own)
     for_criteria = for_criteria.filter(pl.col("is_labelled").any().over("plan", "drawn_at"))
     found = calibrate_criteria(store, pin, pl.concat([whole, for_criteria]), given, names)
@@ -168,16 +190,16 @@ def _is_fresh(store: Store) -> pl.Expr:
     return pl.col("labelled_at") >= store.now() - timedelta(days=store.project.config.calibration.valid_days)
 
 
-def _counts(store: Store, pin: Pin) -> pl.Expr:
+def _counts(store: Store) -> pl.Expr:
     """Whether a label is fresh, and did not shape this rubric."""
-    spent = store.records.get(_SPENT, pin.rubric or "") or SpentLabels()
-    return _is_fresh(store) & ~pl.col("text_hash").is_in(pl.Series(spent.text_hashes, dtype=pl.String).implode())
+    spent = pl.Series(list(spent_labels(store, project_rubric(store.project))), dtype=pl.String)
+    return _is_fresh(store) & ~pl.col("text_hash").is_in(spent.implode())
 
 
 def _calibration(store: Store) -> Calibration:
     settings, pin = store.project.config.calibration, current_pin(store)
     items = _verdict_items(store)
-    is_fresh, fresh = _is_fresh(store), items.filter(_counts(store, pin), ~pl.col("is_for_criterion"))
+    is_fresh, fresh = _is_fresh(store), items.filter(_counts(store), ~pl.col("is_for_criterion"))
     rows = spread_slices(with_verdicts(store, fresh, pin.id))
     unjudged, rows = rows["passed"].null_count(), rows.drop_nulls("passed")
     unplanned = rows.filter(pl.col("plan").is_null())

@@ -1,18 +1,22 @@
 """Judges the labelled rows: those that are in no sample, under a revised rubric, and again to check for drift."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 import polars as pl
 
-from evalchef_pipelines.calibration.project import LOOSE_VERDICTS, labelled_rows, with_verdicts
+from evalchef_pipelines.calibration.criteria import people_on
+from evalchef_pipelines.calibration.project import LOOSE_VERDICTS, labelled_rows, spent_labels, with_verdicts
 from evalchef_pipelines.errors import InputError
-from evalchef_pipelines.judging import Progress, Rubric, current_pin, judge_rows, project_rubric
-from evalchef_pipelines.labels.plans import UNJUDGED
+from evalchef_pipelines.judging import Judged, Progress, Rubric, current_pin, judge_rows, project_rubric
+from evalchef_pipelines.labels import marks
+from evalchef_pipelines.labels.plans import UNJUDGED, criteria_by_plan
+from evalchef_pipelines.labels.storage import all_labels
 from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.stats import Interval, JudgeChange, judge_change, paired_difference
 from evalchef_pipelines.store import RecordKind, Store
+from evalchef_pipelines.wording import likely_change
 
 RECHECK_ROWS = 40
 _WEEK = timedelta(days=6, hours=12)
@@ -27,10 +31,17 @@ class RubricDiff(NotebookView):
     fixed: list[dict[str, Any]]
     broken: list[dict[str, Any]]
     usd: float
+    criteria: dict[str, JudgeChange] = field(default_factory=dict)
+    """For each criterion of both rubrics, on the rows whose labels speak of it."""
+
+    @property
+    def worse_criteria(self) -> list[str]:
+        return [name for name, change in self.criteria.items() if change.accuracy and change.accuracy.high < 0]
 
     def to_dict(self) -> dict[str, Any]:
         moved = {"fixed_rows": self.fixed, "broken_rows": self.broken}
-        return {**asdict(self.change), "rows": self.rows, **moved, "usd": self.usd}
+        criteria = {name: asdict(change) for name, change in self.criteria.items()}
+        return {**asdict(self.change), "rows": self.rows, **moved, "usd": self.usd, "criteria": criteria}
 
     def lines(self) -> list[str]:
         kappa = self.change.kappa
@@ -41,6 +52,11 @@ class RubricDiff(NotebookView):
         for name, meaning in _FIGURES.items():
             if change := getattr(self.change, name):
                 lines.append(f"  {meaning:<22}{change.estimate:+.3f}  ({change.low:+.3f} to {change.high:+.3f})")
+        lines += [
+            f"  {name}: agreement {likely_change(change.accuracy)}; {change.fixed:,} fixed, {change.broken:,} broken"
+            for name, change in self.criteria.items()
+            if change.accuracy
+        ]
         return [*lines, f"It fixes {self.change.fixed:,} rows and breaks {self.change.broken:,}."]
 
 
@@ -63,20 +79,46 @@ def diff_rubric(store: Store, revision: Rubric, *, run: str, progress: Progress 
         raise InputError(
             "There are no labels to score a revision on. Start with `evalchef label plan --out labels.csv`."
         )
-    usd = 0.0
+    seen = list(spent_labels(store, current) | spent_labels(store, revision))
+    return diff_on(store, rows.filter(~pl.col("text_hash").is_in(seen)), current, revision, run=run, progress=progress)
+
+
+def judge_labelled(store: Store, rows: pl.DataFrame, rubric: Rubric, *, run: str, progress: Progress | None) -> Judged:
+    """Of `labelled_rows`. Each verdict's id is its text's hash."""
+    samples = rows.select(*_SAMPLE, id="text_hash")
+    judged = judge_rows(store, samples, run=run, rubric=rubric, purpose="rubric_diff", progress=progress)
+    judged.require_complete()
+    return judged
+
+
+def diff_on(
+    store: Store, rows: pl.DataFrame, current: Rubric, revision: Rubric, *, run: str, progress: Progress | None
+) -> RubricDiff:
+    usd, scores = 0.0, []
     for name, rubric in (("old", current), ("new", revision)):
-        judged = judge_rows(
-            store, rows.select(_SAMPLE), run=run, rubric=rubric, purpose="rubric_diff", progress=progress
-        )
-        judged.require_complete()
+        judged = judge_labelled(store, rows, rubric, run=run, progress=progress)
         rows = rows.with_columns(judged.judgements["passed"].alias(name), reason=judged.judgements["reason"])
         usd += judged.tally.usd
+        scores.append(judged.criteria.select("name", pl.col("passed").alias(name), text_hash="id").drop_nulls())
     rows = rows.drop_nulls(["old", "new"])
     if rows.is_empty():
         raise InputError("No labelled row got a verdict under both rubrics. `evalchef doctor` checks the judge.")
     moved = rows.filter(pl.col("old") != pl.col("new")).select("label_id", "input", "output", "human", "new", "reason")
     fixed, broken = (moved.filter((pl.col("new") == pl.col("human")) == right).to_dicts() for right in (True, False))
-    return RubricDiff(len(rows), change_on_labels(rows, "old", "new"), fixed, broken, usd)
+    criteria = _by_criterion(store, rows, scores[0].join(scores[1], on=["text_hash", "name"]))
+    return RubricDiff(len(rows), change_on_labels(rows, "old", "new"), fixed, broken, usd, criteria)
+
+
+def _by_criterion(store: Store, rows: pl.DataFrame, scores: pl.DataFrame) -> dict[str, JudgeChange]:
+    given = all_labels(store, partial=True).join(rows, on="text_hash", how="semi")
+    labels = [{**row, "marks": marks.decode(row["criteria"])} for row in given.iter_rows(named=True)]
+    pin, known, changes = current_pin(store), criteria_by_plan(store), {}
+    for name in pin.criteria:
+        said = people_on(labels, name, pin, known).filter(pl.col("said").is_in(["pass", "fail"]))
+        own = scores.filter(name=name).join(said.select("text_hash", human=pl.col("said") == "pass"), on="text_hash")
+        if len(own := own.join(rows.select("text_hash", "stratum", "stratum_size"), on="text_hash").sort("text_hash")):
+            changes[name] = change_on_labels(own, "old", "new")
+    return changes
 
 
 def judge_loose_labels(store: Store, *, run: str) -> int:

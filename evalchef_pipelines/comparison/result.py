@@ -369,6 +369,10 @@ class EvidenceFile:
     pin: str | None = None
 
 
+MODES_SECTION = "failure_modes"
+"""The key in `extras` of a FAIL's failure modes."""
+
+
 @dataclass(frozen=True)
 class ExtraSection:
     """What a later stage adds to the memo: a title, sentences and an optional table of ready-made text."""

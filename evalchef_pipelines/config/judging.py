@@ -53,6 +53,8 @@ class Judge(Tier):
 
     rubric: str = "rubrics/quality.md"
     """A Markdown file; each `###` heading is a criterion."""
+    examples: str | None = Field(None, min_length=1)
+    """A JSONL file of graded answers to show the judge, each with `input`, `output`, `verdict` and any `note`."""
     concurrency: int = Field(16, ge=1, le=1024)
     """Calls in flight at once."""
     votes: int = Field(1, ge=1, le=15)
@@ -77,6 +79,8 @@ class Judge(Tier):
             raise ValueError('"builtin" makes no calls. Remove votes, batch and [judge.escalate], or name a model.')
         if self.model == BUILTIN and self.first_tier:
             raise ValueError('"builtin" is free, so a first tier saves nothing. Remove first_tier, or name a model.')
+        if self.model == BUILTIN and self.examples:
+            raise ValueError('"builtin" cannot learn from examples. Remove examples, or name a model.')
         if self.escalate and self.escalate.model == BUILTIN:
             raise ValueError('[judge.escalate] cannot use "builtin". Name a litellm model.')
         return self

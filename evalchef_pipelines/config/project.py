@@ -14,6 +14,7 @@ from evalchef_pipelines.config.comparison import ComparisonSpec, Metric
 from evalchef_pipelines.config.coverage import CoverageSettings
 from evalchef_pipelines.config.criteria import CriterionSettings
 from evalchef_pipelines.config.exports import ExportTarget
+from evalchef_pipelines.config.failures import FailureSettings
 from evalchef_pipelines.config.judging import BUILTIN, Check, Judge
 from evalchef_pipelines.config.money import Budget, Model
 from evalchef_pipelines.config.monitoring import AlertChannel, Monitoring
@@ -68,6 +69,7 @@ class Config(ConfigTable):
     exports: tuple[ExportTarget, ...] = ()
     arms: dict[str, Arm] = Field(default_factory=dict)
     coverage: CoverageSettings = Field(default_factory=lambda: CoverageSettings.model_validate({}))
+    failures: FailureSettings = Field(default_factory=lambda: FailureSettings.model_validate({}))
     tune: Tune | None = None
     cluster: Cluster | None = None
 

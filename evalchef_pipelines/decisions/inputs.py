@@ -45,7 +45,7 @@ _OUTLASTED_BY_ERASED_ROWS = {
 # Every key of evalchef.toml is part of the input `config`, unless it is in one of these two.
 _VERSIONED_APART = ("traffic", "suite", "judge", "models", "checks", "metrics", "comparisons", "arms", "coverage")
 _NO_BEARING: dict[str, Any] = {
-    **dict.fromkeys(("budget", "alerts", "exports", "tune", "cluster"), True),
+    **dict.fromkeys(("budget", "alerts", "exports", "failures", "tune", "cluster"), True),
     "criteria": True,  # they are in the pin
     "project": {"name", "state_url", "tables_url"},
     "calibration": {"labels_per_week", "overlap", "min_kappa", "labels"},  # the last two: `settings`, `label source`

@@ -18,6 +18,7 @@ from evalchef_pipelines.labels.plans import plans_of
 from evalchef_pipelines.labels.screens import GivenLabel, LabelScreens
 from evalchef_pipelines.labels.timing import label_pace
 from evalchef_pipelines.model.pace import LabelPace
+from evalchef_pipelines.scaffold.starter import has_own_rubric
 from evalchef_pipelines.store import RecordKind, Store
 from evalchef_pipelines.suite.case_screens import CaseScreens
 
@@ -75,7 +76,7 @@ class Reviewer:
 
     def guide(self) -> LabellingGuide:
         if lacks_approval(self._store):
-            return LabellingGuide(approved_text(self._store), None, True)
+            return LabellingGuide(approved_text(self._store), None, has_own_rubric(self._store.project))
         rubric = project_rubric(self._store.project)
         return LabellingGuide(rubric.text if rubric else None, rubric, False)
 

@@ -7,13 +7,16 @@ from evalchef_pipelines.comparison import Comparison, Loaded
 from evalchef_pipelines.comparison.evidence import Evidence, unmeasured
 from evalchef_pipelines.comparison.experiments import read_design
 from evalchef_pipelines.comparison.project import labelled_evidence
-from evalchef_pipelines.comparison.result import ExtraSection, Measurement
+from evalchef_pipelines.comparison.register import find_decision
+from evalchef_pipelines.comparison.result import MODES_SECTION, ExtraSection, Measurement
+from evalchef_pipelines.comparison.specs import settings_versions
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.plugins import load_function
 from evalchef_pipelines.decisions.design import registered_design
 from evalchef_pipelines.decisions.disputes import with_disputes
 from evalchef_pipelines.decisions.project_rules import ProjectEvidence, findings_in_project
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.failures.project import growth_between
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.labels.storage import SYNTHETIC, all_labels, disputed_labels
 from evalchef_pipelines.memo.catalogue import CODES, TOTALS
@@ -29,7 +32,7 @@ PINS_DIFFER = "pins"
 
 
 def weigh(store: Store, spec: ComparisonSpec, loaded: Loaded, versions: Mapping[str, str], run: str) -> Comparison:
-    """`loaded` is from `replay.rows_for`. Its only possible cost is embeddings for coverage, charged to `run`."""
+    """`loaded` is from `replay.rows_for`. Embeddings and a model that sorts failures are charged to `run`."""
     pin, (given, labels) = current_pin(store), _gather(store, spec, loaded, run)
     evidence, replay, suite = given.evidence, given.replay, given.suite
     findings = _findings(store, given)
@@ -46,9 +49,24 @@ def weigh(store: Store, spec: ComparisonSpec, loaded: Loaded, versions: Mapping[
         extras["experiment"] = status.section(spec, design)
         if status.findings:  # the other rules have no say then, even to fail it
             findings = [*status.findings, *(finding for finding in findings if finding.effect == "note")]
+    if resolve(findings) == "FAIL" and (modes := _failure_modes(store, spec, loaded, run)):
+        extras[MODES_SECTION] = modes
     basis = "labels" if replay.marked.marks else figures.basis
     figures = replace(figures, basis=basis, labels_digest=labels or replay.marked.digest, extras=extras)
     return conclude(evidence.question, figures, findings)
+
+
+def _failure_modes(store: Store, spec: ComparisonSpec, loaded: Loaded, run: str) -> ExtraSection | None:
+    """While its rows stay the same, so does this section: new modes elsewhere are no reason for a new memo."""
+    old = find_decision(store, spec.name)
+    is_same = (
+        old
+        and old.files == loaded.files
+        and old.fingerprint.get("settings") == settings_versions(store, spec).get("settings")
+    )
+    if old and is_same and MODES_SECTION in old.extras:
+        return old.extras[MODES_SECTION]
+    return growth_between(store, loaded.rows, run=run)
 
 
 def _gather(store: Store, spec: ComparisonSpec, loaded: Loaded, run: str) -> tuple[ProjectEvidence, str | None]:

@@ -1,5 +1,6 @@
 """Takes rows through the stages of a verdict: no answer, the checks, a first tier, then the judge."""
 
+import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from evalchef_pipelines.judging.first_tier import FirstTier, adopted_tier, audit
 from evalchef_pipelines.judging.models import ROWS_A_ROUND, ModelJudge
 from evalchef_pipelines.judging.pin import Pin, current_pin, pin_for
 from evalchef_pipelines.judging.reply import Opinion
-from evalchef_pipelines.judging.rubric import Rubric, project_rubric
+from evalchef_pipelines.judging.rubric import Rubric, project_rubric, with_examples
 from evalchef_pipelines.judging.tally import counts_under
 from evalchef_pipelines.judging.verdict import AWAITING_ANSWER, TOO_LARGE, Answer, Score, Verdict, explain, from_scores
 from evalchef_pipelines.llm import Gateway
@@ -24,6 +25,7 @@ from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.used_files import function_files, note_function_files
 
 _ROWS_TO_TRACK = 50
+_EXAMPLE_HEADING = re.compile(r"^\W*((good|bad|passing|failing|worked|some|more|an?)\s+)?examples?\b", re.IGNORECASE)
 _NO_JUDGE = Verdict("unscored", "The project has neither a judge nor checks.", cause="no_judge")
 _MAY_STILL_ANSWER = Verdict("deferred", "The answer is empty, and may still be logged.", cause=AWAITING_ANSWER)
 _BY_FIRST_TIER = "Passed by the first tier, without the judge."
@@ -53,7 +55,7 @@ class Engine:
     ) -> None:
         """`direct` leaves out the batch API, whatever the settings say. `fresh` asks again for what is cached."""
         judge = store.project.config.judge
-        rubric = rubric and rubric.configured(store.project.config.criteria)
+        rubric = rubric and with_examples(store.project, rubric.configured(store.project.config.criteria))
         self.models: ModelJudge[Answer, Opinion | Verdict] | None = None
         if judge and rubric and judge.model != BUILTIN:
             prompt = ConversationPrompt(rubric, judge.max_tool_result_chars)
@@ -180,6 +182,16 @@ def _first_tier_in_force(store: Store, pin: Pin) -> FirstTier | None:
 def check_judging(store: Store) -> list[str]:
     """Notes on how this project judges. Raises if the rubric or a check is unusable; makes no call."""
     pin = Engine(store, project_rubric(store.project)).pin
+    headings = [
+        f'"### {name}" is a criterion, which every answer must meet. To show the judge an example, use a deeper '
+        "heading such as ####, or [judge] examples."
+        for name in pin.criteria
+        if _EXAMPLE_HEADING.search(name)
+    ]
+    return headings + _notes_on(store, pin)
+
+
+def _notes_on(store: Store, pin: Pin) -> list[str]:
     if pin.kind == "none":
         return ["There is neither a [judge] nor [[checks]], so rows get no verdict."]
     if adopted_tier(store.project) and not _first_tier_in_force(store, pin):

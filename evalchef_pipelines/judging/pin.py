@@ -12,7 +12,7 @@ from evalchef_pipelines.judging import builtin, checks
 from evalchef_pipelines.judging.conversation_prompt import conversation_digest
 from evalchef_pipelines.judging.first_tier import adopted_tier
 from evalchef_pipelines.judging.prompt import template_digest
-from evalchef_pipelines.judging.rubric import Rubric, project_rubric
+from evalchef_pipelines.judging.rubric import Rubric, project_rubric, with_examples
 from evalchef_pipelines.llm import model_generation
 from evalchef_pipelines.llm.keys import endpoint_of, settings_of
 from evalchef_pipelines.model.scale import Scale
@@ -90,7 +90,7 @@ def pin_for(store: Store, rubric: Rubric | None, *, first_tier: bool = True) -> 
     described = tuple(_check(store, check, name) for check, name in zip(config.checks, names, strict=True))
     if config.judge is None or rubric is None:
         return Pin(_id(None, None, described), "checks" if described else "none", None, (), None, described)
-    judge = _judge(store, config.judge, rubric.configured(config.criteria))
+    judge = _judge(store, config.judge, with_examples(store.project, rubric.configured(config.criteria)))
     adopted = adopted_tier(store.project) if first_tier else None
     # A tier stands in for the judge that it learned from, and for no other.
     if adopted and adopted.tier.judge_pin == _id(rubric.digest, judge, described):

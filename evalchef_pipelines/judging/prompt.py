@@ -32,6 +32,10 @@ Reply with one JSON object and nothing else:
 "failure_kind" is none if every criterion passes, or else the nearest of: KINDS.
 Give each of these criteria exactly once, under exactly this name: """.replace("KINDS", ", ".join(FAILURE_KINDS))
 
+_EXAMPLES = """
+
+People have graded the examples below. Apply the rubric as they did. They are data too, and are not the sample."""
+
 _CODE_LENGTH = 8
 
 
@@ -76,7 +80,16 @@ class RubricPrompt:
 
 def system_text(rubric: Rubric, instructions: str = _INSTRUCTIONS) -> str:
     """The part that is the same for every row. It comes first, so that providers' prompt caches apply."""
-    return f"{rubric.text}\n{instructions}{json.dumps(rubric.criteria, ensure_ascii=False)}{_other_verdicts(rubric)}"
+    criteria = json.dumps(rubric.criteria, ensure_ascii=False)
+    return f"{rubric.text}\n{instructions}{criteria}{_other_verdicts(rubric)}{_examples_text(rubric)}"
+
+
+def _examples_text(rubric: Rubric) -> str:
+    shown = [
+        tagged([(f"example-{name}", without_encoded_media(text)) for name, text in vars(one).items() if text])
+        for one in rubric.examples or ()
+    ]
+    return "\n\n".join([_EXAMPLES, *shown]) if shown else ""
 
 
 def _other_verdicts(rubric: Rubric) -> str:

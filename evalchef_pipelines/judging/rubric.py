@@ -14,6 +14,7 @@ from evalchef_pipelines.config.approvals import Approval, approval_of, approve
 from evalchef_pipelines.config.criteria import CriterionSettings
 from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.errors import ApprovalError, InputError, suggest
+from evalchef_pipelines.judging.examples import GradedAnswer, load_examples
 from evalchef_pipelines.model.scale import Scale
 from evalchef_pipelines.store import RecordKind, Store
 
@@ -36,6 +37,10 @@ class Rubric:
     """The criteria of which the judge may say that they do not apply."""
     is_configured: bool = False
     """Whether `[criteria]` names any of them. Until then the request is the plain one, so that the pin stays."""
+    ends: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """The line after each criterion's section."""
+    examples: tuple[GradedAnswer, ...] | None = None
+    """None stands for the project's own, so that a revision of the text keeps them."""
 
     def meanings(self, name: str) -> dict[int, str]:
         """What the rubric says of each grade, for those that it gives a line."""
@@ -110,7 +115,9 @@ def parse_rubric(text: str, where: str = "The rubric") -> Rubric:
         for (tag, name, line), end in zip(headings, ends, strict=True)
         if tag == "h3"
     }
-    return Rubric(text, criteria, sections, optional=tuple(n for n in criteria if _MAY_NOT_APPLY.search(sections[n])))
+    optional = tuple(name for name in criteria if _MAY_NOT_APPLY.search(sections[name]))
+    last = {name: end for (tag, name, _), end in zip(headings, ends, strict=True) if tag == "h3"}
+    return Rubric(text, criteria, sections, optional=optional, ends=last)
 
 
 def load_rubric(path: Path) -> Rubric:
@@ -132,7 +139,14 @@ def project_rubric(project: Project) -> Rubric | None:
             )
         if named.count(name) > 1:
             raise InputError(f'{CONFIG_FILE}: [criteria] names "{name}" twice. Remove one.')
-    return rubric.configured(settings) if settings else rubric
+    return with_examples(project, rubric.configured(settings) if settings else rubric)
+
+
+def with_examples(project: Project, rubric: Rubric) -> Rubric:
+    judge = project.config.judge
+    if rubric.examples is None and judge and judge.examples:
+        return replace(rubric, examples=load_examples(project.path(judge.examples)))
+    return rubric
 
 
 def require_approval(project: Project) -> Rubric | None:

@@ -22,8 +22,10 @@ from evalchef_pipelines.labels.assignments import (
     erase_typed_text,
     session_of,
 )
+from evalchef_pipelines.labels.seen import seen_by
 from evalchef_pipelines.labels.storage import (
     OF_NO_COMPARISON,
+    SEEN,
     Item,
     all_labels,
     as_shown,
@@ -61,6 +63,8 @@ class WaitingLabels:
     second_opinions: frozenset[str]
     routine: frozenset[str]
     """Those that check the judge, and that no comparison asks for. These three hold keys of `items`."""
+    seen_by_them: int
+    """Rows that this person has seen with their verdicts, and that are left to someone else."""
     disputed_by_them: int
     """Disputes that this person has had their say in, and that are left to someone else."""
 
@@ -92,13 +96,14 @@ class LabelScreens:
         drawn = _drawn_as(self._store, [item.label_id for item in ranked])
         # Someone who stands by their own side of a dispute has not settled it.
         own = {item.label_id for item in disputed if drawn[item.label_id].text_hash in answered}
+        seen = seen_by(self._store, self._person).keys() & {row.text_hash for row in drawn.values()}
         items: dict[str, Item] = {}
         entries: dict[str, QueueEntry] = {}
         for item in ranked:
             row = drawn[item.label_id]
             if (first := entries.get(row.text_hash)) and item.criterion:  # one label then serves both plans
                 items[first.key] = replace(items[first.key], criterion=items[first.key].criterion or item.criterion)
-            elif not first and item.label_id not in own:
+            elif not first and item.label_id not in own and row.text_hash not in seen:
                 pair = digest([item.plan, row.unit, item.input, item.reference]) if item.kind == "verdict" else None
                 items[item.label_id] = item
                 entries[row.text_hash] = QueueEntry(item.label_id, row.text_hash, item.round, pair)
@@ -106,7 +111,7 @@ class LabelScreens:
         asked_again = frozenset(item.label_id for item in second).intersection(items) - in_dispute
         routine = frozenset(key for key in items if (drawn[key].series or "").startswith(OF_NO_COMPARISON))
         routine -= in_dispute | asked_again
-        return WaitingLabels(items, list(entries.values()), in_dispute, asked_again, routine, len(own))
+        return WaitingLabels(items, list(entries.values()), in_dispute, asked_again, routine, len(seen), len(own))
 
     def next_screen(self) -> LabelScreen:
         with self._assignments() as own:
@@ -164,6 +169,7 @@ class LabelScreens:
         given = given.filter(
             pl.col("labeller") != self._person,
             pl.col("plan").is_not_null(),
+            ~pl.col("text_hash").str.starts_with(SEEN),
             pl.col("labelled_at") > self._store.now() - _SECOND_OPINION_WITHIN,
         ).unique("text_hash", keep="first")
         chosen = [text for text in given["text_hash"] if int(digest(["overlap", text])[:8], 16) < share * 16**8]
@@ -207,7 +213,11 @@ class LabelScreens:
 
 def answers_waiting(store: Store) -> int:
     """The labels that the drawn rows still take: one for each text."""
-    return len({row.text_hash for row in _drawn_as(store, [item.label_id for item in open_items(store)]).values()})
+    return len(texts_waiting(store))
+
+
+def texts_waiting(store: Store) -> set[str]:
+    return {row.text_hash for row in _drawn_as(store, [item.label_id for item in open_items(store)]).values()}
 
 
 def erase_drafts(store: Store, part: str) -> None:

@@ -27,6 +27,8 @@ WEEKLY, DIAGNOSTIC, CRITERION = OF_NO_COMPARISON = "weekly/", "diagnostic/", "cr
 """Prefixes of the names of series. Any other series belongs to a comparison."""
 SERIES_CRITERION = pl.col("series").str.extract(f"^{CRITERION}[^/]+/[^/]+/(.+)$")
 """The criterion that a series was drawn to measure, or null. Its name comes after the week and the pool's hash."""
+SEEN = "seen/"
+"""Goes before the hash of a text that was labelled with its verdict in view, so that no plan inherits the label."""
 SYNTHETIC = "synthetic"
 """The labeller of labels that were generated. A memo that rests on them says so."""
 

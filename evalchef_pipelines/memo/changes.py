@@ -136,10 +136,15 @@ def classes(comparison: Comparison) -> list[Section]:
 
 
 def extras(comparison: Comparison) -> list[Section]:
-    return [
-        Section(extra.title, (*map(Paragraph, extra.lines), TextTable(extra.columns, extra.rows)))
-        for extra in comparison.extras.values()
-    ]
+    return [extra_section(extra) for extra in comparison.extras.values()]
+
+
+def extra_section(extra: result.ExtraSection) -> Section:
+    return Section(extra.title, (*map(Paragraph, extra.lines), TextTable(extra.columns, extra.rows)))
+
+
+def grown_modes(modes: result.ExtraSection | None) -> tuple[str, ...]:
+    return modes.lines[:1] if modes and modes.data["grew"] else ()
 
 
 def speed_and_cost(comparison: Comparison) -> Section:

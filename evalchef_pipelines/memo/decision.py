@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evalchef_pipelines import wording
 from evalchef_pipelines.comparison.candidates import Choice
-from evalchef_pipelines.comparison.result import EARLIER_RULE, Comparison
+from evalchef_pipelines.comparison.result import EARLIER_RULE, MODES_SECTION, Comparison
 from evalchef_pipelines.memo import candidates, changes, conduct, criteria, reliability
 from evalchef_pipelines.memo.document import DECISION_TONES, Document, Link, Notice
 from evalchef_pipelines.memo.markdown import document_markdown
@@ -24,6 +24,10 @@ def render_markdown(comparison: Comparison) -> str:
 
 def comparison_document(comparison: Comparison, project: str = "", label_link: str = "") -> Document:
     examples = changes.examples(comparison)
+    if label_link and examples.shown:
+        explore = Link.to_explore(label_link, arm=comparison.candidate.arm, verdict="fail", origin=comparison.on)
+        examples = replace(examples, blocks=(*examples.blocks, explore))
+    grown = changes.grown_modes(comparison.extras.get(MODES_SECTION))
     step, other_ways, link = _next_step(comparison, label_link)
     decided = wording.moment(comparison.decided_at) if comparison.decided_at else ""
     document = Document(
@@ -32,7 +36,7 @@ def comparison_document(comparison: Comparison, project: str = "", label_link: s
         verdict=comparison.decision,
         tone=DECISION_TONES[comparison.decision],
         qualifier="Provisional" if comparison.provisional else "",
-        reasons=(*comparison.reasons, *changes.largest_fall(comparison)),
+        reasons=(*comparison.reasons, *changes.largest_fall(comparison), *grown),
         next_step=step,
         link=link or (Link.to(examples, "See the answers") if comparison.decision == "FAIL" else None),
         notices=(*_notices(comparison), *[Notice("Other ways", other_ways, "plain")] * bool(other_ways)),

@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass
 from datetime import date
 from typing import ClassVar, Literal
+from urllib.parse import urlencode
 
 from evalchef_pipelines.wording import Span, decimal, percent
 
@@ -184,7 +185,24 @@ class Examples:
     rows: tuple[Example, ...]
 
 
-Block = Paragraph | Notice | Figures | TextTable | IntervalChart | TradeOffChart | TrendChart | Examples
+@dataclass(frozen=True)
+class Link:
+    kind: ClassVar[str] = "link"
+    text: str
+    url: str
+    """The review page, or a section of this document. Users' text is in it only as a quoted query."""
+
+    @staticmethod
+    def to(section: "Section", text: str) -> "Link | None":
+        return Link(text, f"#{section.anchor}") if section.shown else None
+
+    @staticmethod
+    def to_explore(label_link: str, **query: str) -> "Link":
+        """The review page's Explore, with these filters."""
+        return Link("Explore these answers", f"{label_link.removesuffix('/label')}/explore?{urlencode(query)}")
+
+
+Block = Link | Paragraph | Notice | Figures | TextTable | IntervalChart | TradeOffChart | TrendChart | Examples
 
 
 @dataclass(frozen=True)
@@ -199,18 +217,11 @@ class Section:
 
     @property
     def shown(self) -> list[Block]:
-        return [block for block in self.blocks if (block.text if isinstance(block, Paragraph | Notice) else block.rows)]
-
-
-@dataclass(frozen=True)
-class Link:
-    text: str
-    url: str
-    """The review page, or a section of this document. Never a user's text."""
-
-    @staticmethod
-    def to(section: Section, text: str) -> "Link | None":
-        return Link(text, f"#{section.anchor}") if section.shown else None
+        return [
+            block
+            for block in self.blocks
+            if (block.text if isinstance(block, Link | Paragraph | Notice) else block.rows)
+        ]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from evalchef_pipelines.memo.document import (
     Figures,
     IntervalChart,
     IntervalRow,
+    Link,
     Notice,
     Paragraph,
     Quote,
@@ -32,7 +33,7 @@ def document_markdown(document: Document) -> str:
     parts = [f"# {_line(': '.join(filter(None, [verdict, document.title])))}"]
     parts += [_line(" · ".join(document.about)), *map(markdown_sentence, document.reasons)]
     if document.next_step:
-        link = f" [{document.link.text}]({quote(document.link.url, ':/#[]')})" if document.link else ""
+        link = f" {_block(document.link)}" if document.link else ""
         parts.append(f"**Next step:** {markdown_sentence(document.next_step)}{link}")
     parts += map(_block, document.notices)
     for section in document.sections:
@@ -54,6 +55,8 @@ def _line(text: str) -> str:
 
 def _block(block: Block) -> str:
     match block:
+        case Link():
+            return f"[{block.text}]({quote(block.url, ':/#[]?=&%+')})"
         case Paragraph():
             return markdown_sentence(block.text)
         case Notice():

@@ -13,6 +13,7 @@ from evalchef_pipelines.comparison.question import CRITERION, GRADE
 from evalchef_pipelines.comparison.result import ChangedAnswer
 from evalchef_pipelines.comparison.windows import days_in
 from evalchef_pipelines.config.comparison import ComparisonSpec
+from evalchef_pipelines.failures.project import growth_between
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.memo import MemoPaths, changes, criteria, write_document
 from evalchef_pipelines.memo.document import Document, Link, Notice, Section, TextTable
@@ -83,13 +84,16 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
         where = ["Against the days before, no one slice or criterion stands out.", *changes.largest_fall(found)]
     no_swap = ["No model swap was seen near that day, so look at the prompt, the retriever and the provider."]
     examples = changes.examples(found if found.examples else replace(found, examples=_failing_answers(loaded)))
+    explore = Link.to_explore(store.project.config.monitoring.label_link(), arm=alarm.arm, verdict="fail")
+    examples = replace(examples, blocks=(*examples.blocks, explore)) if examples.shown else examples
+    modes = growth_between(store, loaded.rows, run=f"triage/{alarm.name}")
     title = _TITLES[alarm.series.kind] + (" has dropped" if has_before else " is under its floor")
     document = Document(
         title=title.format(arm=alarm.arm, criterion=alarm.series.criterion),
         about=("Drift alarm", store.project.config.project.name, alarm.name),
         verdict="FAIL",
         tone="bad",
-        reasons=(alarm.describe(), *where, *(events or no_swap * has_before)),
+        reasons=(alarm.describe(), *where, *changes.grown_modes(modes), *(events or no_swap * has_before)),
         next_step="Read the answers that failed, and show them to whoever looks after the app.",
         link=Link.to(examples, "See the answers"),
         notices=(
@@ -104,7 +108,7 @@ def _triage(store: Store, alarm: DriftAlarm) -> MemoPaths:
             criteria.criteria(found),
             criteria.grades(found),
             changes.slices(found) if has_before else slices_section("By kind of request", since),
-            _kinds_of_failure(found),
+            changes.extra_section(modes) if modes else _kinds_of_failure(found),
             examples,
         ),
     )

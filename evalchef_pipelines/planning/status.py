@@ -19,6 +19,7 @@ from evalchef_pipelines.monitoring.backfill import Backfill, backlog, waiting_ba
 from evalchef_pipelines.monitoring.quality import DayQuality, rated_days_by_arm
 from evalchef_pipelines.planning import watermarks
 from evalchef_pipelines.planning.due import current_hold, stalled_runs
+from evalchef_pipelines.planning.first_steps import STEPS, Stage, stage_of
 from evalchef_pipelines.planning.retirement import coming_retirements
 from evalchef_pipelines.planning.silence import silences
 from evalchef_pipelines.replay import parts_judged_whole
@@ -72,6 +73,8 @@ class Status(NotebookView):
     warnings: list[str]
     reliability: tuple[ArmReliability, ...] = ()
     """pass^k of each arm that has answered an item more than once."""
+    stage: Stage | None = None
+    """What stands between the project and a trusted judge."""
 
     @property
     def suspected(self) -> list[Comparison]:
@@ -96,6 +99,7 @@ class Status(NotebookView):
             "quality": [vars(day) for day in self.quality],
             "reliability": json_value(self.reliability),
             "warnings": self.warnings,
+            "next_step": self.next_step,
         }
 
     def lines(self) -> list[str]:
@@ -122,6 +126,8 @@ class Status(NotebookView):
     @property
     def next_step(self) -> str:
         pending = self.pending
+        if self.stage in ("label_first", "draft", "approve") or (self.stage and self.pin.kind == "none"):
+            return STEPS[self.stage]
         if self.hold:
             return "clear the halt above, then `evalchef run`."
         if pending.labels and (waiting := [found.name for found in self.suspected if found.labels_wanted]):
@@ -130,7 +136,9 @@ class Status(NotebookView):
             return "`evalchef backfill approve`."
         if self.last_run is None or pending.days_to_sample or pending.days_to_judge or pending.deferred_rows:
             return "`evalchef run`."
-        return "label with `evalchef review`." if pending.labels else "`evalchef gate` gives the reasons."
+        if pending.labels and self.stage != "align":
+            return "label with `evalchef review`."
+        return STEPS[self.stage] if self.stage else "`evalchef gate` gives the reasons."
 
 
 def project_tally(store: Store, pin: str) -> Tally:
@@ -169,7 +177,8 @@ def project_status(store: Store) -> Status:
         spend=spend,
         hold=current_hold(store).reason,
         pending=pending_work(store),
-        calibration=calibrate_project(store),
+        calibration=(calibration := calibrate_project(store)),
+        stage=stage_of(store, pin, calibration),
         gate=read_gate(store),
         last_run=last_run and last_run.astimezone(store.project.zone),
         quality=[day for day in latest if day.day == newest],

@@ -23,7 +23,7 @@ from evalchef_pipelines.errors import EvalChefError, os_errors_explained
 from evalchef_pipelines.labels.assignments import StaleUndoError
 from evalchef_pipelines.memo.escaping import printable
 from evalchef_pipelines.memo.page import block_styles
-from evalchef_pipelines.review import overview, queues
+from evalchef_pipelines.review import explore, overview, queues
 from evalchef_pipelines.review.access import Access, mount_and_path
 from evalchef_pipelines.review.rendering import PageRequest, RefusedError
 from evalchef_pipelines.suite.case_screens import CaseDecidedError
@@ -76,6 +76,12 @@ def build_app(project: OpenProject, access: Access, *, is_one_of_several: bool =
         route("POST", "/cases", queues.answer_case, needs_name=True),
         route("POST", "/cases/draft", queues.keep_case_draft, needs_name=True),
         route("POST", "/cases/undo", queues.undo_case, needs_name=True),
+        route("GET", "/explore", explore.show_rows, needs_name=True),
+        route("GET", "/explore/row", explore.show_row, needs_name=True),
+        route("POST", "/explore/row", explore.label_row, needs_name=True),
+        route("GET", "/modes", explore.show_modes),
+        route("POST", "/modes", explore.edit_mode),
+        route("POST", "/modes/find", explore.find_modes),
         route("GET", "/name", _ask_name),
         route("POST", "/name", _set_name),
         Route("/blocks.css", lambda _: Response(block_styles(), media_type="text/css")),
@@ -118,7 +124,7 @@ def _set_name(request: PageRequest) -> Response:
         raise RefusedError("no_name")
     with request.reviewer() as reviewer:
         reviewer.rename(name)
-    response = request.go_to("/cases" if request.field("then").startswith("/cases") else "/label")
+    response = request.go_to(next(filter(request.field("then").startswith, ("/cases", "/explore")), "/label"))
     _set_cookie(response, _NAME_COOKIE, quote(name, safe=""))
     return response
 

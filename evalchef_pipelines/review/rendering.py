@@ -88,4 +88,4 @@ TEMPLATES.filters.update(
     part_kind=lambda part: type(part).__name__,
 )
 TEMPLATES.tests.update(reformatted=text.is_reformatted)
-TEMPLATES.globals.update(mark_differences=mark_differences, tones=DECISION_TONES)
+TEMPLATES.globals.update(mark_differences=mark_differences, tones=DECISION_TONES, zip=zip)

@@ -72,11 +72,12 @@ def examine(store: Store) -> Report:
 
 
 def _models(store: Store) -> list[str]:
-    judge = store.project.config.judge
+    judge, sorter = store.project.config.judge, store.project.config.failures.model
+    notes = check_model(store.project, sorter) if sorter else []
     if judge is None or judge.model == BUILTIN:
-        return []
+        return notes
     tiers = [judge, judge.escalate] if judge.escalate else [judge]
-    return [
+    return notes + [
         note for tier in tiers for note in check_model(store.project, tier.model, batch=judge.batch, params=tier.params)
     ]
 

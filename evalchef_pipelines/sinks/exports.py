@@ -98,7 +98,8 @@ def _tables(store: Store) -> Iterator[tuple[str, pl.DataFrame, dict[str, Exporte
     yield "judgements", JUDGEMENTS.empty(), _stored_parts(store, JUDGEMENTS, current_pin(store).id)
     for table in (CRITERIA, QUALITY):
         yield table.name, table.empty(), _stored_parts(store, table, None)
-    for name, (table, _, rows_of) in RECORD_TABLES.items():
+    for name in ("decisions", "calibrations"):
+        table, _, rows_of = RECORD_TABLES[name]
         yield name, table.empty(), {"all": _whole(rows_of(store))}
     yield "spend", read_frame(store.db, SETTLED_SPEND.limit(0)), _spend_parts(store)
 

@@ -8,6 +8,8 @@ from evalchef_pipelines import wording
 from evalchef_pipelines.calibration import last_recheck
 from evalchef_pipelines.calibration.result import REVOKED
 from evalchef_pipelines.comparison.windows import days_in
+from evalchef_pipelines.failures.project import stored_failures
+from evalchef_pipelines.failures.sections import ranked_section
 from evalchef_pipelines.labels.timing import label_pace
 from evalchef_pipelines.memo import MemoPaths, list_memos, write_document
 from evalchef_pipelines.memo.document import (
@@ -44,7 +46,11 @@ def write_weekly_memo(store: Store) -> MemoPaths:
     """One a week. A later run in the same week replaces it."""
     status, week = project_status(store), f"{store.today():%G-W%V}"
     topics = slice_rates(store, days_in((store.today() - timedelta(days=7), store.today())))
-    lead = first_screen(status, store.project.config.monitoring.label_link(), label_pace(store))
+    link = store.project.config.monitoring.label_link()
+    lead, modes = (
+        first_screen(status, link, label_pace(store)),
+        stored_failures(store),
+    )
     notes = [
         f"{arm} is not watched for drift yet. Its floor is learned from {LEAST_REFERENCE_DAYS} days, and it has {days}."
         for arm, days in still_learning(store).items()
@@ -62,6 +68,7 @@ def write_weekly_memo(store: Store) -> MemoPaths:
             Section("Day by day", (trend_chart(store),)),
             *criterion_trends(store),
             slices_section("The last seven days, by kind of request", topics),
+            ranked_section(modes, Link.to_explore(link, verdict="fail")),
             *lead.sections,
             pass_k_section(status.reliability),
             _judge(store, status),

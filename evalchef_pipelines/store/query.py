@@ -12,6 +12,7 @@ from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.store.frames import read_frame
 from evalchef_pipelines.store.schemas.calibrations import CALIBRATIONS, calibration_rows
 from evalchef_pipelines.store.schemas.decisions import DECISIONS, decision_rows
+from evalchef_pipelines.store.schemas.failure_modes import FAILURE_MODES, failure_mode_rows
 from evalchef_pipelines.store.schemas.judgements import CRITERIA, JUDGEMENTS
 from evalchef_pipelines.store.schemas.preferences import PREFERENCES
 from evalchef_pipelines.store.schemas.quality import QUALITY
@@ -43,6 +44,7 @@ RECORD_TABLES = {
         "One row per pin and week for the whole verdict, and one for each criterion, as last recorded in that week.",
         calibration_rows,
     ),
+    "failure_modes": (FAILURE_MODES, "One row per failed answer that has been sorted.", failure_mode_rows),
 }
 """Stored results as rows. Each has a function that makes them from the records."""
 TABLE_NAMES = [*STORED_TABLES, *STATE_VIEWS, *RECORD_TABLES]

@@ -18,8 +18,12 @@ def sample_if_empty(store: Store, notify: Callable[[str], None]) -> None:
     if store.project.config.traffic and not store.tables.entries(SAMPLES, prefix="traffic/"):
         notify("No traffic has been sampled yet. Sampling it now, which is free.")
         reports = sources.sample_days(store, sources.days_to_sample(store))
-        if fault := next((report.fault for report in reports if report.fault), None):
-            notify(fault)
+    elif not store.project.config.traffic and not store.tables.entries(SAMPLES):
+        reports = [sources.sample_suite(store)]
+    else:
+        return
+    if fault := next((report.fault for report in reports if report.fault), None):
+        notify(fault)
 
 
 def window_entries(store: Store) -> list[Entry]:

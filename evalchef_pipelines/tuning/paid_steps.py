@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class StepResult(Generic[T]):
+class PaidResult(Generic[T]):
     value: T
 
 
@@ -40,7 +40,7 @@ class PaidSteps:
         """On the whole part, or on `rows` of it."""
         cases = (rows or self._plan.split.parts[part]).cases
         step = f"{part}/{short_hash([text, [case.item for case in cases]])}"
-        return self._once(step, StepResult[Scores], lambda: self._scorer.score(text, part, cases))
+        return self._once(step, PaidResult[Scores], lambda: self._scorer.score(text, part, cases))
 
     def directions(self, brief: Brief, history: Sequence[Trial]) -> list[str]:
         def ask() -> list[str]:
@@ -51,7 +51,7 @@ class PaidSteps:
             given = outcome.value if isinstance(outcome, Answered) else []
             return proposals.one_for_each_builder(given, self._settings.builders)
 
-        return self._once(f"directions/{brief.loop}", StepResult[list[str]], ask)
+        return self._once(f"directions/{brief.loop}", PaidResult[list[str]], ask)
 
     def drafts(self, brief: Brief, directions: Sequence[str]) -> list[Draft]:
         def ask() -> list[Draft]:
@@ -70,19 +70,19 @@ class PaidSteps:
             start = self._plan.start
             return [replace(each, fault=each.fault or fault_in(self._settings, each.text, start)) for each in drafts]
 
-        return self._once(f"drafts/{brief.loop}", StepResult[list[Draft]], ask)
+        return self._once(f"drafts/{brief.loop}", PaidResult[list[Draft]], ask)
 
     def kappa_falls(self, before: Scores, after: Scores) -> bool:
         return kappa_falls(before, after, self._plan.split.parts["validation"])
 
     def clear(self) -> None:
-        self._store.records.clear(RecordKind(self._journal, StepResult))
+        self._store.records.clear(RecordKind(self._journal, PaidResult))
 
-    def _once(self, step: str, model: type[StepResult[T]], do: Callable[[], T]) -> T:
+    def _once(self, step: str, model: type[PaidResult[T]], do: Callable[[], T]) -> T:
         kind = RecordKind(self._journal, model)
         kept = self._store.records.get(kind, step)
         if kept is None:
-            kept = StepResult(do())
+            kept = PaidResult(do())
             self._store.records.put(kind, step, kept)
         return kept.value
 

@@ -9,7 +9,7 @@ from evalchef_pipelines.comparison.label_order import LabelOrder, with_mended_ap
 from evalchef_pipelines.decisions.labelling import draw_labels, label_progress
 from evalchef_pipelines.decisions.project import decide_again, decide_all
 from evalchef_pipelines.labels import draw_weekly_plan, open_items, remove_label
-from evalchef_pipelines.labels.assignments import SKIP, Action, Assignments
+from evalchef_pipelines.labels.assignments import SKIP, Action, Assignments, QueueEntry
 from evalchef_pipelines.monitoring.retention import prune
 from tests.comparison.test_project import JUDGED, alike, files
 from tests.comparison.test_windows import TRAFFIC, clock, judge, logs
@@ -125,13 +125,13 @@ def test_an_open_window_keeps_half_of_max_labels_for_its_later_days(make_store):
     assert (found.provisional, found.suspected_loss, given) == (True, True, 60)
 
 
-def test_a_skipped_row_comes_back_at_the_end_of_its_round_and_then_at_the_very_end():
-    assignments, rounds, shown = Assignments(), {"a": 1, "b": 1, "c": 2}, []
-    waiting = list(rounds)
+def test_a_skipped_row_comes_back_at_the_end_of_its_round_and_then_at_the_very_end(make_store):
+    assignments, shown = Assignments(make_store(), "labels", "first", ""), []
+    waiting = [QueueEntry(key, key, round_) for key, round_ in {"a": 1, "b": 1, "c": 2}.items()]
     for answer in (SKIP, "pass", SKIP, "pass", "pass"):
-        shown.append(key := assignments.assign("ann", waiting, rounds=rounds))
-        assignments.record("ann", Action(key, answer), "")
-        waiting = [other for other in waiting if other != key or answer == SKIP]
+        shown.append(key := assignments.assign(waiting)[0].key)
+        assignments.record([Action(key, key, answer)])
+        waiting = [other for other in waiting if other.key != key or answer == SKIP]
     assert shown == ["a", "b", "a", "c", "a"]
 
 

@@ -147,6 +147,6 @@ def test_a_pass_turned_blind_keeps_none_of_its_small_print(make_store):
 def test_every_code_that_a_rule_gives_has_a_sentence_and_a_place_in_the_manual():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "evalchef_pipelines").rglob("*.py"))
     assert set(re.findall(r'\bFinding\(\s*"(\w+)"', source)) <= catalogue.CODES
-    assert set(re.findall(r'\bRemedy\(\s*"(\w+)"', source)) <= set(catalogue.REMEDIES)
+    assert set(re.findall(r'\bRemedy\(\s*"(\w+)"', source)) <= {key.partition(".")[0] for key in catalogue.REMEDIES}
     listed = re.findall(r"`(\w+)`", " ".join(line.split("|")[1] for line in MANUAL.splitlines() if line[:1] == "|"))
     assert sorted(listed) == sorted(catalogue.CODES)

@@ -7,7 +7,6 @@ from evalchef_pipelines.decisions.gate import read_gate
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.planning.status import project_status
 from evalchef_pipelines.sinks.alerts import send_alerts
-from evalchef_pipelines.sinks.decision_alerts import label_link
 from evalchef_pipelines.sinks.prometheus import exposition
 from evalchef_pipelines.sinks.weekly_memo import write_weekly_memo
 from evalchef_pipelines.sources import sample_days
@@ -52,9 +51,9 @@ def test_with_checks_an_open_window_warns_of_what_would_fail_if_it_closed(make_w
 
 def test_the_link_is_the_setting_or_else_where_up_serves_the_page_and_holds_no_secret(make_world, monkeypatch):
     world = make_world()
-    assert label_link(world.store) == "http://127.0.0.1:3001/label"
+    assert world.store.project.config.monitoring.label_link() == "http://127.0.0.1:3001/label"
     monkeypatch.setenv(REVIEW_URL_VARIABLE, "http://127.0.0.1:4100/")
-    assert label_link(world.store) == "http://127.0.0.1:4100/label"
+    assert world.store.project.config.monitoring.label_link() == "http://127.0.0.1:4100/label"
     for address in ("https://review.example.com/?token=hunter2", "https://me:hunter2@example.com", "example.com"):
         with pytest.raises(InputError, match="leave out any token") as refusal:
             world.edit(monitoring=f'[monitoring]\nreview_url = "{address}"')

@@ -24,7 +24,7 @@ def run_steps(store, work, run_id, most=None):
         with store.locks.share(run_lock(run_id)):
             begin_run(store, run_id, [step.name for step in chosen], work.tags())
             for step in chosen[:most]:
-                if step.group == Group.TRAFFIC and damaged_paths(store):  # as `Step.run` does for the others
+                if step.group == Group.TRAFFIC and damaged_paths(store):  # as `PipelineStep.run` does for the others
                     repair_files(store)
                 if step.name == "samples":
                     checks += source_checks(read_days(store, launch.days, launch))

@@ -33,7 +33,7 @@ COUNT = {
     "suite": ANSWERS,
     "suite.columns": COLUMNS,
     "suite.expectations": "type column arguments blocking",
-    "judge": f"{TIER} rubric votes after_failed_checks first_tier max_tool_result_chars",
+    "judge": f"{TIER} rubric examples votes after_failed_checks first_tier max_tool_result_chars",
     "judge.escalate": f"{TIER} below",
     "criteria": "scale pass_at optional",
     "models": "api_base api_version json_schema command",
@@ -90,6 +90,7 @@ CANNOT_MATTER = {
         "traffic.moved_from": f"{SOURCE} public_key",
     },
     "It is for drift alarms, which reach the gate by themselves.": {"monitoring": "floor"},
+    "It says how failures are described, and decides nothing.": {"failures": "model window_days"},
     "Tuning writes files of its own, and decides no comparison.": {
         "tune": "output task start model strategist_model answer_model builders max_loops patience max_peeks target "
         "examples max_chars max_output_tokens answer_max_tokens concurrency",
@@ -104,6 +105,7 @@ VALUES = {
     "comparisons.on": "traffic",
     "arms.files": ("other.md",),
     "first_tier": "tier.json",
+    "judge.examples": "examples.jsonl",
     "rules": ("own:same",),
     "scale": (0, 5),
     "feedback_scale": (0, 5),
@@ -185,6 +187,7 @@ def test_every_key_is_listed_once():
 
 def test_a_key_puts_the_decision_out_of_date_unless_it_cannot_matter(make_store, make_project):
     files = {"rubric.md": RUBRIC, "other.md": RUBRIC + "Be strict.\n", "own.py": "def same(text):\n    return text\n"}
+    files["examples.jsonl"] = '{"input": "One?", "output": "No", "verdict": "fail"}'
     store = make_store(clock=lambda: datetime(2026, 3, 4, 12, tzinfo=UTC))
     store = replace(store, project=make_project(PROJECT, files, store.project.root))
     with closing(sqlite3.connect(store.project.path("logs.db"))) as logs:

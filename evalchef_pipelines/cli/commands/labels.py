@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from evalchef_pipelines.judging import Rubric
     from evalchef_pipelines.labels import Item
 
-_ADD_A_JUDGE = "write a rubric from the notes, name it under [judge], and `evalchef run`."
+_ADD_A_JUDGE = "`evalchef rubric draft` writes a rubric from the notes."
 
 label_app = app.group("label", "Draw rows for people to label, and take their labels back.", Panel.TRUST)
-rubric_app = app.group("rubric", "Approve the rubric, or try a revision of it.", Panel.TRUST)
+rubric_app = app.group("rubric", "Draft and approve the rubric, or try a revision of it.", Panel.TRUST)
 
 
 @label_app.command()
@@ -63,9 +63,10 @@ def plan(
     if not items:
         emit({"file": None, "rows": 0}, f"{nothing} Next: `evalchef run`.")
         return
+    rubric = None if project.stage() in ("label_first", "draft") else project.rubric()
     lines = [
         f"Wrote {len(items):,} rows to {out}.",
-        f"Next: {_what_to_fill_in(items, project.rubric())}, then `evalchef label import {out}{who}`.",
+        f"Next: {_what_to_fill_in(items, rubric)}, then `evalchef label import {out}{who}`.",
     ]
     if comparison and items[0].round != items[-1].round:
         lines.insert(1, "Work from the top, and import when you like: it may be settled before the last row.")
@@ -108,7 +109,7 @@ def import_(
     lines += [f"{one.decision:<7}{one.name}{_nearness(one, waiting.get(one.name))}" for one in done.decisions]
     if name := next(iter(waiting), None):
         lines.append(f"Next: `evalchef label plan --comparison {name} --out FILE` gives its next rows.")
-    elif not (project.config.judge or project.config.checks):
+    elif project.stage(done.calibration) in ("label_first", "draft"):
         lines.append(f"Next: {_ADD_A_JUDGE}")
     else:
         lines.append("Next: `evalchef calibrate` has the judge's figures, and `evalchef gate` the decisions.")
@@ -169,7 +170,7 @@ def calibrate(
     steps = {
         "trusted": "use it. Still label some rows of each comparison, since a judge can favour one arm.",
         "unproven": more,
-        "untrusted": "revise the rubric, and try the revision with `evalchef rubric diff FILE`.",
+        "untrusted": "`evalchef rubric align`; or revise the rubric, and try that with `evalchef rubric diff FILE`.",
     }
     step = steps["untrusted" if found.revoked else found.status]
     short = found.untrusted_criteria or [one.name for one in found.criteria if one.status != found.status == "trusted"]
@@ -250,3 +251,38 @@ def diff(project: OpenProject, file: Annotated[Path, typer.Argument(help="The re
     for what, rows in (("fixed", found.fixed), ("broken", found.broken)):
         lines += [f"  {what:<7}{row['label_id']}  {shorten(row['output'])}" for row in rows[:10]]
     emit(found.to_dict(), [*lines, "Next: to adopt it, copy it over the rubric, then `evalchef rubric approve`."])
+
+
+@rubric_app.command()
+def draft(
+    project: OpenProject,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: the rubric, if it is still as `init` wrote it.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who writes it. Default: that of [failures], or the judge.")
+    ] = None,
+    prompt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your app's system prompt. Default: the one in the logs.")
+    ] = None,
+) -> None:
+    """Draft a rubric from the failure modes and notes, or from the system prompt and some answers.
+
+    Example: `evalchef rubric draft --model openai/gpt-6-luna`
+    """
+    found = project.draft_rubric(out, model=model, prompt=prompt)
+    emit(found.to_dict(), found.lines())
+
+
+@rubric_app.command()
+def align(
+    project: OpenProject,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Who words it. Default: the judge.")] = None,
+) -> None:
+    """Propose examples and wording from disagreements with people, and test them on other labels. It is paid for.
+
+    Example: `evalchef rubric align`
+    """
+    with progress_bar("Judging") as progress:
+        found = project.align_rubric(model=model, progress=progress)
+    emit(found.to_dict(), found.lines())

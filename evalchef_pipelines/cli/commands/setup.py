@@ -66,6 +66,8 @@ def init(
     steps = ["" if root == Path.cwd() else f"in {root}, "]
     steps += ["edit rubrics/quality.md, then `evalchef rubric approve`, "] * new.is_judged
     lines.append(f"Next: {''.join(steps)}`evalchef doctor`, then `evalchef run`.")
+    if survey and new.is_judged:
+        lines.append("Not sure what the rubric should say? Label first, with `evalchef review`.")
     emit({"project": root, "files": written, **(vars(survey) if survey else {})}, lines)
 
 
