@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.recovery.restore import Restored
     from evalchef_pipelines.runner.doctor import Report
     from evalchef_pipelines.runner.summary import RunSummary
+    from evalchef_pipelines.scaffold.packs import Packs
     from evalchef_pipelines.scaffold.project import NewProject
     from evalchef_pipelines.scaffold.rubric_draft import RubricDraft
     from evalchef_pipelines.sinks.channels import Delivery
@@ -645,19 +646,37 @@ class OpenProject:
         with self._store() as store:
             return calibrate_criterion(store, name)
 
-    def ladder(self, *, embeddings: str | None = None, rows: int = 5_000) -> ProjectLadder:
+    def ladder(
+        self,
+        *,
+        embeddings: str | None = None,
+        rows: int = 5_000,
+        fine_tune: bool = False,
+        encoder: str | None = None,
+        bound: float = 0.98,
+        audit: float = 0.1,
+    ) -> ProjectLadder:
         """Finds the cheapest scorer that matches the judge. It calls no judge."""
-        from evalchef_pipelines.ladder.project import project_ladder
+        from evalchef_pipelines.ladder.project import pretrained, project_ladder
 
         with self._store() as store:
-            return project_ladder(store, embeddings, rows)
+            return project_ladder(store, embeddings, rows, pretrained(encoder, fine_tune), bound, audit)
 
-    def adopt_tier(self, rung: Rung, *, bound: float = 0.98, audit: float = 0.1, rows: int = 5_000) -> Adoption:
+    def adopt_tier(
+        self,
+        rung: Rung,
+        *,
+        bound: float = 0.98,
+        audit: float = 0.1,
+        rows: int = 5_000,
+        embeddings: str | None = None,
+        encoder: str | None = None,
+    ) -> Adoption:
         """Makes a rung of the ladder the first tier, if held-out rows show that it keeps the bound."""
         from evalchef_pipelines.ladder.project import adopt_rung
 
         with self._store() as store:
-            return adopt_rung(store, rung, bound, audit, rows)
+            return adopt_rung(store, rung, bound, audit, rows, embeddings, encoder)
 
     # Find out how answers fail
 
@@ -969,18 +988,30 @@ class OpenProject:
 def init(
     folder: File | None = None,
     *,
+    pack: str | None = None,
     task: str | None = None,
     source: File | None = None,
     table: str | None = None,
     suite: bool = False,
     skill: bool = False,
 ) -> NewProject:
-    """Starts a project, on example cases or on `source`: a file, a pattern or a database URL."""
+    """Starts a project, on example cases or on `source`: a file, a pattern or a database URL.
+
+    `pack` is the kind of task, by name or folder. `task` is another word for it.
+    """
     from evalchef_pipelines.scaffold.project import init_project
 
     with _user_errors():
         given = None if source is None else os.fspath(source)
-        return init_project(OpenProject(folder).folder, task, given, table=table, as_suite=suite, skill=skill)
+        return init_project(OpenProject(folder).folder, pack or task, given, table=table, as_suite=suite, skill=skill)
+
+
+def packs(folder: File | None = None) -> Packs:
+    """The kinds of task that `init` can start from, in this folder."""
+    from evalchef_pipelines.scaffold.packs import find_packs
+
+    with _user_errors():
+        return find_packs(OpenProject(folder).folder)
 
 
 def compare_file(file: File, *, html: File | None = None, markdown: File | None = None, **keywords: Any) -> Comparison:
@@ -1028,17 +1059,22 @@ def ladder_file(
     embeddings: str | None = None,
     rows: int = 5_000,
     project: OpenProject | None = None,
+    fine_tune: bool = False,
+    encoder: str | None = None,
+    human: str | None = None,
+    bound: float = 0.98,
+    audit: float = 0.1,
 ) -> Ladder:
     """Finds the cheapest scorer that matches the verdicts in a file. Paid `embeddings` are charged to `project`."""
     from evalchef_pipelines.ladder import cross_validate, file_rows
-    from evalchef_pipelines.ladder.project import LOCAL_EMBEDDINGS, embedder
+    from evalchef_pipelines.ladder.project import LOCAL_EMBEDDINGS, embedder, pretrained
 
     with _user_errors():
-        table = file_rows(_path(file), score, conversation, rows)
+        table, base = file_rows(_path(file), score, conversation, rows, human), pretrained(encoder, fine_tune)
         if embeddings is None or embeddings in LOCAL_EMBEDDINGS:
-            return cross_validate(table, embedder(None, embeddings))
+            return cross_validate(table, embedder(None, embeddings), base, bound=bound, audit=audit)
     with (project or OpenProject())._store() as store:
-        return cross_validate(table, embedder(store, embeddings))
+        return cross_validate(table, embedder(store, embeddings), base, bound=bound, audit=audit)
 
 
 def page(file: File) -> Path:

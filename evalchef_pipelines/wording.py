@@ -8,7 +8,7 @@ MINUS = "−"
 UNKNOWN = "–"
 _WIDEST_CELL = 80
 # Not strftime, whose month names follow the locale.
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 class Span(Protocol):
@@ -113,7 +113,7 @@ def bracketed(interval: Span, style: str = ".0%") -> str:
 
 
 def short_day(when: date) -> str:
-    return f"{when.day} {_MONTHS[when.month - 1]}"
+    return f"{when.day} {MONTHS[when.month - 1]}"
 
 
 def day(when: date) -> str:

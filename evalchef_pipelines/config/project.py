@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pydantic import Field, field_validator, model_validator
@@ -31,6 +31,10 @@ class ProjectSettings(ConfigTable):
 
     name: str = Field(min_length=1)
     """Heads memos and alerts."""
+    pack: str | None = None
+    """The pack and version that `init` started it from. It is a record, and changes nothing."""
+    language: Literal["en", "es", "ar"] = "en"
+    """Of the memos and the review page. Spanish and Arabic are model-translated."""
     start: date | None = None
     """The first day of traffic. Needed with `[traffic]`."""
     timezone: str = "UTC"

@@ -8,6 +8,7 @@ from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.decisions.candidates import is_decided, write_decision_memo
 from evalchef_pipelines.decisions.gate import current_decision
 from evalchef_pipelines.errors import InputError, suggest
+from evalchef_pipelines.languages import speaking
 from evalchef_pipelines.memo import Memo, list_memos
 from evalchef_pipelines.memo.document import Notice
 from evalchef_pipelines.memo.page import block_html
@@ -59,7 +60,8 @@ def marked_page(store: Store, memo: Memo) -> bytes:
     """The file itself never changes, so that `verify` can check it."""
     page = memo.paths(store).html.read_bytes()
     why = _why_out_of_date(store, memo.name) if memo.is_current else "A later memo has taken its place."
-    notice = block_html(Notice("This memo has been overtaken", why or ""))
+    with speaking(store.project.config.project.language):
+        notice = block_html(Notice("This memo has been overtaken", why or ""))
     return page.replace(b"<main>", f"<main>{notice}".encode(), 1) if why else page
 
 

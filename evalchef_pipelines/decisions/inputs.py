@@ -47,7 +47,7 @@ _VERSIONED_APART = ("traffic", "suite", "judge", "models", "checks", "metrics", 
 _NO_BEARING: dict[str, Any] = {
     **dict.fromkeys(("budget", "alerts", "exports", "failures", "tune", "cluster"), True),
     "criteria": True,  # they are in the pin
-    "project": {"name", "state_url", "tables_url"},
+    "project": {"name", "pack", "language", "state_url", "tables_url"},
     "calibration": {"labels_per_week", "overlap", "min_kappa", "labels"},  # the last two: `settings`, `label source`
     "monitoring": {
         *("margin", "window_days", "backfill_days", "auto_approve_usd", "reread_minutes", "halt_grace_seconds"),

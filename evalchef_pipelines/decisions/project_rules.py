@@ -7,6 +7,7 @@ from evalchef_pipelines.comparison.evidence import Evidence
 from evalchef_pipelines.config.comparison import PINNED, ComparisonSpec
 from evalchef_pipelines.model.finding import Decision, Finding, Remedy, resolve
 from evalchef_pipelines.replay.deciding import ReplayFacts
+from evalchef_pipelines.replay.early_stop import Look
 from evalchef_pipelines.replay.outcomes import Outcome, sameness
 from evalchef_pipelines.rules import apply
 from evalchef_pipelines.stats.difference import SIGNIFICANCE
@@ -39,8 +40,23 @@ def findings_in_project(given: ProjectEvidence) -> list[Finding]:
     first, last = apply((project_caveats, case_limits, paused), given), apply((coverage, power), given)
     if obstacle := _obstacle(given):
         return [*first, obstacle, *last]
+    if (look := given.replay.last_look) and look.is_of_protected:
+        return [*apply((project_caveats,), given), *_protected_cases_alone(given, look)]
     doubts = apply((dropped, stopped_early, order_matters, empty_answers), given)
     return [*first, *_unmarked(given), *given.row_findings, *doubts, *last]
+
+
+def _protected_cases_alone(given: ProjectEvidence, look: Look) -> Iterator[Finding]:
+    """They were asked first, and are no sample of the rest. So only their own slices' findings stand."""
+    own = [finding for finding in given.row_findings if finding.code.startswith("protected_slice")]
+    yield from own
+    facts = {"count": look.cases, "of": given.replay.cases}
+    if look.word != "STOP":
+        yield Finding("paused", "blind", {"cases": look.cases, "of": given.replay.cases}, (Remedy("resume"),))
+    elif not own:  # people's labels cleared the slice that the judge stopped for
+        left = {"count": given.replay.cases - look.cases}
+        yield Finding("stopped_early", "blind", left, (Remedy("remove_early_stop", left),))
+    yield Finding("protected_cases_alone", "note", facts)
 
 
 def _obstacle(given: ProjectEvidence) -> Finding | None:

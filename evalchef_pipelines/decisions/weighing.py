@@ -94,6 +94,10 @@ def _figures_to_show(evidence: Evidence, findings: Sequence[Finding]) -> Measure
     codes, all_of, none = {finding.code for finding in findings}, evidence.figures, unmeasured(evidence.question)
     if codes & TOTALS.keys():
         return all_of
+    if "protected_cases_alone" in codes:
+        slices = tuple(part for part in all_of.slices if part.protected)
+        shown = {name: getattr(all_of, name) for name in ("n", "paired", "basis", "trust", "examples")}
+        return replace(none, slices=slices, **shown)
     if "pins_differ" in codes:
         return replace(none, extras={PINS_DIFFER: ExtraSection("Pins differ")})
     if "no_baseline" in codes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import polars as pl
@@ -77,7 +78,7 @@ class Engine:
         return counts_under(self._store, self.pin.id).by_model > 0
 
     def verdicts(self, rows: pl.DataFrame, gateway: Gateway) -> Generator[tuple[int, Verdict], None, None]:
-        for current in self.rounds(rows):
+        for current in self.rounds(rows, gateway):
             yield from current.free
             deferred: dict[int | None, Verdict] = {}
             results = self.models.results(gateway, current.to_ask, current.retried) if self.models else ()
@@ -100,11 +101,13 @@ class Engine:
         scores = [*check_scores, *(Score(name, True, _BY_FIRST_TIER) for name in self.pin.criteria)]
         return replace(from_scores(scores, "first_tier"), reason=_BY_FIRST_TIER)
 
-    def rounds(self, rows: pl.DataFrame) -> Iterator[Round]:
+    def rounds(self, rows: pl.DataFrame, gateway: Gateway | None = None) -> Iterator[Round]:
         """Does the free work. `rows` has a sample's columns, and `row` (a number), `tries` and `may_answer`."""
         rows = rows.select("row", "tries", "may_answer", "origin", "arm", *Answer._fields)
         for chunk in rows.iter_slices(self.models.rows_a_round if self.models else ROWS_A_ROUND):
             current = Round([], {}, {}, set(), {})
+            undecided: list[tuple[int, Answer, int]] = []
+            served: dict[int, Answer] = {}
             for row, tries, may_answer, origin, arm, *columns in chunk.rows():
                 answer = Answer(*columns)
                 result = self._free_verdict(answer, may_answer)
@@ -112,7 +115,12 @@ class Engine:
                     current.free.append((row, result))
                     continue
                 current.check_scores[row] = result
-                if self._first_tier and not _has_failed(result) and self._first_tier.takes(origin, arm, answer):
+                undecided.append((row, answer, tries))
+                if self._first_tier and not _has_failed(result) and self._first_tier.serves(origin, arm):
+                    served[row] = answer
+            easy = self._easy(served, gateway)
+            for row, answer, tries in undecided:
+                if row in easy:
                     current.easy[row] = next(reversed(current.to_ask), None)
                     continue
                 current.to_ask[row] = answer
@@ -120,6 +128,13 @@ class Engine:
                     current.retried.add(row)
             note_check_files(self._store, self.pin)
             yield current
+
+    def _easy(self, served: dict[int, Answer], gateway: Gateway | None) -> set[int]:
+        """Audited rows are scored too, so that the audit finds their embeddings in the cache."""
+        if not (tier := self._first_tier):
+            return set()
+        sure = compress(served, tier.sure_of(self._store, [*served.values()], gateway))
+        return {row for row in sure if not tier.is_audited(served[row])}
 
     def _free_verdict(self, answer: Answer, may_answer: bool) -> Verdict | list[Score]:
         """The verdict or, when it takes a model, the scores of the row's checks."""

@@ -6,24 +6,29 @@ a suite, a replay or a new model is where new faults appear, and those always go
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, partial
+from itertools import compress, pairwise
 from typing import Any, Literal
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evalchef_pipelines.config import Project
+from evalchef_pipelines.config.coverage import MINILM
 from evalchef_pipelines.config.hashing import fraction_of
-from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.errors import BudgetError, InputError
+from evalchef_pipelines.judging.encoders import Encoder, adopted_encoder, embedded, texts_to_embed
 from evalchef_pipelines.judging.lexical import words
 from evalchef_pipelines.judging.verdict import Answer
+from evalchef_pipelines.llm import Gateway
 from evalchef_pipelines.store import JUDGEMENTS, SAMPLE_KEY, SAMPLES, Store, traffic_part
 
-Rung = Literal["length", "keyword", "words", "characters"]
+LexicalRung = Literal["length", "keyword", "words", "characters"]
+Rung = Literal[LexicalRung, "embeddings", "fine_tuned"]
 
 # Part of the pin: raise it with any change to `features`, or to which rows a tier takes.
 VERSION = 1
@@ -75,7 +80,7 @@ def audit_place(text: str | None, output: str | None) -> float:
 
 
 class FirstTier(BaseModel):
-    """A linear model and the terms on which it may answer. It is plain JSON, and loading it runs no code."""
+    """A scorer and the terms on which it may answer. It is plain JSON, and loading it runs no code."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -92,21 +97,60 @@ class FirstTier(BaseModel):
     intercept: float
     weights: dict[str, float]
     vocabulary: frozenset[str]
+    encoder: str | None = None
+    """For `embeddings`, the model. For `fine_tuned`, the folder of its weights, in the project."""
+    encoder_hash: str | None = Field(None, pattern="^[0-9a-f]{64}$")
+    """Of that folder's files."""
 
-    def is_sure(self, answer: Answer) -> bool:
-        """A linear model scores what it has never seen at its intercept, which may well be a pass; so it abstains."""
-        return (
-            strangeness(answer.output, self.vocabulary) <= self.most_strange
-            and score(self.rung, self.weights, self.intercept, answer) >= self.threshold
-        )
+    def sure_of(
+        self, store: Store, answers: Sequence[Answer], gateway: Gateway | None = None, encoder: Encoder | None = None
+    ) -> list[bool]:
+        """Which answers it would pass. Only with a `gateway` may it pay for embeddings.
 
-    def takes(self, origin: str | None, arm: str | None, answer: Answer) -> bool:
-        return (
-            origin == "traffic"
-            and arm in self.arms
-            and audit_place(answer.input, answer.output) >= self.audit
-            and self.is_sure(answer)
-        )
+        A model scores what it has never seen anyhow, which may well be a pass; so it abstains on strange words.
+        """
+        familiar = {
+            row: answer
+            for row, answer in enumerate(answers)
+            if strangeness(answer.output, self.vocabulary) <= self.most_strange
+        }
+        if not familiar:
+            scores = {}
+        elif self.rung == "embeddings":
+            scores = self._by_embeddings(store, familiar, gateway)
+        elif self.rung == "fine_tuned":
+            tuned = encoder or adopted_encoder(store.project.path(self.encoder or ""), self.encoder_hash or "")
+            whole = {row: answer for row, answer in familiar.items() if tuned.reads_whole(answer)}
+            scores = dict(zip(whole, tuned.scores([*whole.values()]).tolist(), strict=True))
+        else:
+            scores = {row: score(self.rung, self.weights, self.intercept, answer) for row, answer in familiar.items()}
+        return [row in scores and scores[row] >= self.threshold for row in range(len(answers))]
+
+    def _by_embeddings(self, store: Store, answers: dict[int, Answer], gateway: Gateway | None) -> dict[int, float]:
+        from evalchef_pipelines.llm.minilm import minilm_of
+
+        model = self.encoder or MINILM
+        if model == MINILM:
+            embed = minilm_of(store.project)
+        else:
+            texts = [text for answer in answers.values() for text in texts_to_embed(answer)]
+            if gateway:
+                with suppress(BudgetError):  # rows with no vector go to the judge, which the cap defers
+                    gateway.embed(model, texts)
+            cached = Gateway(store, run="")
+            known, embed = cached.has_embedded(model, texts), partial(cached.embed, model)
+            answers = {row: answer for row, answer in answers.items() if known.issuperset(texts_to_embed(answer))}
+        if not answers:
+            return {}
+        matrix = embedded([*answers.values()], embed)
+        weights = [self.weights.get(str(column), 0.0) for column in range(matrix.shape[1])]
+        return dict(zip(answers, (matrix @ weights + self.intercept).tolist(), strict=True))
+
+    def serves(self, origin: str | None, arm: str | None) -> bool:
+        return origin == "traffic" and arm in self.arms
+
+    def is_audited(self, answer: Answer) -> bool:
+        return audit_place(answer.input, answer.output) < self.audit
 
 
 def score(rung: Rung, weights: Mapping[str, float], intercept: float, answer: Answer) -> float:
@@ -137,6 +181,8 @@ def adopted_tier(project: Project) -> Adopted | None:
 def _parse(content: bytes) -> Adopted:
     tier = FirstTier.model_validate_json(content)
     terms = {"rung": tier.rung, "judge_pin": tier.judge_pin, "bound": tier.bound, "audit": tier.audit}
+    if tier.encoder_hash:
+        terms["weights"] = tier.encoder_hash
     return Adopted(tier, {**terms, "file": hashlib.sha256(content).hexdigest(), "version": VERSION})
 
 
@@ -163,10 +209,8 @@ def audit_of(store: Store, tier: FirstTier, pin: str) -> Audit:
     verdicts = verdicts.filter(pl.col("decided_by").is_in(BY_THE_JUDGE), pl.col("arm").is_in(tier.arms))
     samples = store.tables.read(SAMPLES, parts, columns=[*SAMPLE_KEY, "day", "text_hash", *Answer._fields])
     rows = samples.join(verdicts, on=[*SAMPLE_KEY, "day"]).unique("text_hash")
-    seen = [
-        passed
-        for passed, *columns in rows.select("passed", *Answer._fields).iter_rows()
-        if audit_place((answer := Answer(*columns)).input, answer.output) < tier.audit and tier.is_sure(answer)
-    ]
+    answers = [Answer(*columns) for columns in rows.select(Answer._fields).iter_rows()]
+    drawn = [row for row, answer in enumerate(answers) if tier.is_audited(answer)]
+    seen = [*compress(rows["passed"].gather(drawn), tier.sure_of(store, [answers[row] for row in drawn]))]
     found = wilson(sum(seen), len(seen))
     return Audit(len(seen), sum(seen), found.estimate if seen else None, found.low, found.high, found.high < tier.bound)

@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,20 +18,20 @@ from evalchef_pipelines.config.hashing import fraction_of
 from evalchef_pipelines.config.judging import BUILTIN
 from evalchef_pipelines.config.loading import write_file
 from evalchef_pipelines.errors import InputError
-from evalchef_pipelines.judging.first_tier import FirstTier, Rung, strangeness
+from evalchef_pipelines.judging.encoders import Encoder, embedded, hash_of
+from evalchef_pipelines.judging.first_tier import FirstTier, Rung, adopted_tier, strangeness
 from evalchef_pipelines.judging.lexical import words
 from evalchef_pipelines.judging.verdict import Answer
-from evalchef_pipelines.ladder.cross_validation import require_enough
+from evalchef_pipelines.ladder.cross_validation import Embedder, features_of, require_enough, require_terms
+from evalchef_pipelines.ladder.fine_tuning import fine_tune, held_out_tuned_scores
 from evalchef_pipelines.ladder.rows import answers_of, judge_pin
-from evalchef_pipelines.ladder.rungs import Floats, Verdicts, feature_matrix, fit, held_out_scores
-from evalchef_pipelines.stats import Interval, Rows, pass_rate, wilson
+from evalchef_pipelines.ladder.rungs import MOST_FAILS_MISSED, fit, held_out_scores, threshold_for
+from evalchef_pipelines.stats import Interval, Rows, pass_rate
 from evalchef_pipelines.stats.rows import as_codes
 from evalchef_pipelines.store import Store
 
 TIER_FILE = "first_tier.json"
 HELD_OUT = 0.4
-MOST_FAILS_MISSED = 0.1
-"""Where nearly every row passes, a tier could keep any bound and still let every failure through."""
 FEWEST_ROWS_AN_ARM = 100
 
 _FAMILIAR_SHARE = 0.95
@@ -48,6 +50,8 @@ class TierTrial:
     """Of the rows that it passed, the share that the judge passed."""
     fails: int
     fails_missed: int
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """A fine-tuned encoder's."""
 
     @property
     def calls_saved(self) -> float:
@@ -59,11 +63,19 @@ class TierTrial:
         return {**terms, **{name: getattr(self, name) for name in counts}, "agreement": self.agreement.to_dict()}
 
 
-def try_rung(store: Store, rows: pl.DataFrame, rung: Rung, *, bound: float, audit: float) -> TierTrial:
+def try_rung(
+    store: Store,
+    rows: pl.DataFrame,
+    rung: Rung,
+    *,
+    bound: float,
+    audit: float,
+    embedder: Embedder | None = None,
+    encoder: Encoder | None = None,
+) -> TierTrial:
     """Raises unless the held-out rows clear the bound. They have no part in the fit, nor in its threshold."""
     pin = judge_pin(store)
-    if not (0.5 <= bound < 1 and 0.01 <= audit < 1):
-        raise InputError("--bound is from 0.5 to under 1, such as 0.98; --audit is from 0.01 to under 1, such as 0.1.")
+    require_terms(bound, audit)
     if store.project.config.traffic is None:
         raise InputError("A first tier answers only traffic, and there is no [traffic]. A suite always gets the judge.")
     if pin.model == BUILTIN:
@@ -75,17 +87,24 @@ def try_rung(store: Store, rows: pl.DataFrame, rung: Rung, *, bound: float, audi
         raise InputError(f"A first tier needs {FEWEST_ROWS_AN_ARM} distinct judged rows of an arm. Judge more first.")
     require_enough(train)
 
-    answers, passed = answers_of(train), train["passed"].to_numpy()
-    features = feature_matrix(rung, answers)
-    with threadpool_limits(1):
-        scores = held_out_scores(rung, features.matrix, passed, as_codes(train["group"].to_numpy()))
-        model = fit(rung, features.matrix, passed)
-    threshold = _threshold(scores, passed, bound, len(held) / len(train))
+    answers, passed, groups = answers_of(train), train["passed"].to_numpy(), as_codes(train["group"].to_numpy())
+    files: dict[str, bytes] = {}
+    if encoder:
+        scores = held_out_tuned_scores(encoder, answers, passed, groups)
+        encoder = fine_tune(encoder, answers, passed)
+        files, weights, intercept = encoder.files(), {}, 0.0
+    else:
+        features = features_of(rung, answers, embedder)
+        with threadpool_limits(1):
+            scores = held_out_scores(rung, features.matrix, passed, groups)
+            model = fit(rung, features.matrix, passed)
+        weights, intercept = dict(zip(features.names, model.weights.round(4).tolist(), strict=True)), model.intercept
+    threshold = threshold_for(scores, passed, bound, len(held) / len(train))
     advice = "Try another rung, a lower --bound, or more judged rows."
     if threshold is None:
         raise InputError(f"There are no rows on which {rung} can be shown to agree {bound:.1%} of the time. {advice}")
     vocabulary, most_strange = _vocabulary(answers)
-    weights = {name: round(float(weight), 4) for name, weight in zip(features.names, model.weights, strict=True)}
+    encoder_hash = hash_of(files) if files else None
     tier = FirstTier(
         rung=rung,
         judge_pin=pin.id,
@@ -95,16 +114,20 @@ def try_rung(store: Store, rows: pl.DataFrame, rung: Rung, *, bound: float, audi
         audit=audit,
         threshold=threshold,
         most_strange=most_strange,
-        intercept=model.intercept,
+        intercept=intercept,
         weights={name: weight for name, weight in weights.items() if weight},
         vocabulary=vocabulary,
+        encoder=_folder_for(encoder_hash) if encoder_hash else embedder.model if embedder else None,
+        encoder_hash=encoder_hash,
     )
-    taken = held.filter(pl.Series([tier.is_sure(answer) for answer in answers_of(held)]))
+    if embedder:
+        embedded(answers_of(held), embedder.embed)  # the tier reads paid vectors from the cache
+    taken = held.filter(pl.Series(tier.sure_of(store, answers_of(held), encoder=encoder)))
     if taken.is_empty():
         raise InputError(f"{rung} was sure of none of the {len(held):,} held-out rows. {advice}")
     agreement = pass_rate(Rows(taken["passed"].to_numpy(), clusters=taken["group"].to_numpy()))
     trial = TierTrial(
-        tier, len(held), len(taken), agreement, int((~held["passed"]).sum()), int((~taken["passed"]).sum())
+        tier, len(held), len(taken), agreement, int((~held["passed"]).sum()), int((~taken["passed"]).sum()), files
     )
     if agreement.low < bound or trial.fails_missed > MOST_FAILS_MISSED * trial.fails:
         raise InputError(
@@ -115,16 +138,9 @@ def try_rung(store: Store, rows: pl.DataFrame, rung: Rung, *, bound: float, audi
     return trial
 
 
-def _threshold(scores: Floats, passed: Verdicts, bound: float, held_per_row: float) -> float | None:
-    """The lowest score at which the held-out rows should clear both limits, even with half as many errors again."""
-    order = np.argsort(-scores, kind="stable")
-    ranked, wrong = scores[order], np.cumsum(~passed[order]) * 1.5
-    for last in np.flatnonzero((np.diff(ranked, append=-np.inf) < 0) & (ranked > 0))[::-1]:
-        right, rows = max(last + 1 - wrong[last], 0) * held_per_row, (last + 1) * held_per_row
-        if wrong[last] <= MOST_FAILS_MISSED * (~passed).sum() and wilson(right, rows).low >= bound:
-            below = ranked[last + 1] if last + 1 < len(ranked) else 0.0
-            return float(ranked[last] + max(below, 0.0)) / 2
-    return None
+def _folder_for(encoder_hash: str) -> str:
+    """New weights never overwrite those that a running process reads."""
+    return f"first_tier-{encoder_hash[:12]}"
 
 
 def _vocabulary(answers: Sequence[Answer]) -> tuple[frozenset[str], float]:
@@ -139,8 +155,15 @@ def adopt(store: Store, trial: TierTrial) -> str | None:
     """Writes the tier and names it under `[judge]`. Gives the line to add, where the file's layout prevents that."""
     project, judge = store.project, store.project.config.judge
     name = (judge and judge.first_tier) or TIER_FILE
-    body = {**trial.tier.model_dump(mode="json"), "vocabulary": sorted(trial.tier.vocabulary)}
+    body = {**trial.tier.model_dump(mode="json", exclude_none=True), "vocabulary": sorted(trial.tier.vocabulary)}
+    replaced = None
+    with suppress(InputError):  # a damaged tier is mended by adopting another
+        replaced = (adopted := adopted_tier(project)) and adopted.tier.encoder_hash
+    for file, content in trial.files.items():
+        write_file(project.path(f"{trial.tier.encoder}/{file}"), content)
     write_file(project.path(name), f"{json.dumps(body, indent=0, ensure_ascii=False)}\n".encode())
+    if replaced and replaced != trial.tier.encoder_hash:
+        shutil.rmtree(project.path(_folder_for(replaced)), ignore_errors=True)
     store.history.add("first_tier", trial.tier.rung, **trial.to_dict())
     return None if judge and judge.first_tier else _name_in_config(project, f'first_tier = "{name}"')
 

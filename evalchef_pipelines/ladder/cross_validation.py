@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from evalchef_pipelines.errors import InputError
-from evalchef_pipelines.judging.first_tier import Rung
+from evalchef_pipelines.judging.encoders import Encoder, embedded
+from evalchef_pipelines.judging.first_tier import LexicalRung, Rung
 from evalchef_pipelines.judging.verdict import Answer
+from evalchef_pipelines.ladder.fine_tuning import held_out_tuned_scores
 from evalchef_pipelines.ladder.rows import answers_of
-from evalchef_pipelines.ladder.rungs import FeatureMatrix, Verdicts, feature_matrix, fit, held_out_scores
-from evalchef_pipelines.model.inputs import question_of
+from evalchef_pipelines.ladder.rungs import FeatureMatrix, Verdicts, feature_matrix, fit, held_out_scores, threshold_for
 from evalchef_pipelines.stats import Interval, Rows, pass_rate
 from evalchef_pipelines.stats.interval import bounded
 from evalchef_pipelines.stats.rows import as_codes
@@ -27,10 +28,12 @@ FEWEST_GROUPS = 30
 FEWEST_OF_A_VERDICT = 5
 
 _DRAWS = 4_000
+_ROWS_TIMED = 200
 
 
 @dataclass(frozen=True)
 class Embedder:
+    model: str
     embed: Callable[[Sequence[str]], Any]
     usd: Callable[[], float]
     """What it has cost so far."""
@@ -46,6 +49,9 @@ class RungResult:
     cpu_seconds_per_1000: float
     usd_per_1000: float = 0.0
     rule: str | None = None
+    calls_saved: float = 0.0
+    """The share that it could take as a first tier, within the bound and less the audit. `adopt` tests that."""
+    kappa_with_people: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Ladder:
     pass_rate: float
     rungs: tuple[RungResult, ...]
     """The simplest first."""
+    judge_kappa_with_people: Interval | None = None
 
     @property
     def match(self) -> RungResult | None:
@@ -91,35 +98,73 @@ def require_enough(rows: pl.DataFrame) -> None:
         )
 
 
-def cross_validate(rows: pl.DataFrame, embedder: Embedder | None = None) -> Ladder:
-    """`rows` has `input`, `output`, `context`, `reference`, the judge's `passed`, and `group`."""
+def require_terms(bound: float, audit: float) -> None:
+    if not (0.5 <= bound < 1 and 0.01 <= audit < 1):
+        raise InputError("--bound is from 0.5 to under 1, such as 0.98; --audit is from 0.01 to under 1, such as 0.1.")
+
+
+def cross_validate(
+    rows: pl.DataFrame,
+    embedder: Embedder | None = None,
+    encoder: Encoder | None = None,
+    *,
+    bound: float = 0.98,
+    audit: float = 0.1,
+) -> Ladder:
+    """`rows` has `input`, `output`, `context`, `reference`, the judge's `passed`, `group`, and perhaps `human`."""
+    require_terms(bound, audit)
     require_enough(rows)
     answers, passed, groups = answers_of(rows), rows["passed"].to_numpy(), as_codes(rows["group"].to_numpy())
     steps = []
-    for rung in ("majority", *get_args(Rung), *["embeddings"] * bool(embedder)):
-        began, usd = time.process_time(), 0.0
-        if rung == "majority":
-            features = FeatureMatrix(rung, np.zeros((len(rows), 0)))
-        elif rung == "embeddings" and embedder:
-            features, usd = _embedded(answers, embedder), embedder.usd()
+    for rung in ("majority", *get_args(LexicalRung), *["embeddings"] * bool(embedder), *["fine_tuned"] * bool(encoder)):
+        began, rule = time.process_time(), None
+        if rung == "fine_tuned" and encoder:
+            encoder.scores(timed := answers[:_ROWS_TIMED])
+            seconds = (time.process_time() - began) / len(timed)
+            scores = held_out_tuned_scores(encoder, answers, passed, groups)
         else:
-            features = feature_matrix(cast(Rung, rung), answers)
-        seconds = time.process_time() - began
-        with threadpool_limits(1):
-            predicted = held_out_scores(rung, features.matrix, passed, groups) > 0
-        kappa = kappa_of(passed, predicted, groups)
-        agreement = pass_rate(Rows(predicted == passed, clusters=groups))
-        costs = (1000 * seconds / len(rows), 1000 * usd / len(rows))
-        rule = _rule(features, passed) if rung == "keyword" else None
-        steps.append(RungResult(rung, agreement, kappa, kappa.low >= MATCHING_KAPPA, *costs, rule))
-    return Ladder(len(rows), int(groups.max()) + 1, float(passed.mean()), tuple(steps))
+            features = features_of(rung, answers, embedder)
+            seconds = (time.process_time() - began) / len(rows)
+            with threadpool_limits(1):
+                scores = held_out_scores(rung, features.matrix, passed, groups)
+            rule = _rule(features, passed) if rung == "keyword" else None
+        kappa = kappa_of(passed, scores > 0, groups)
+        threshold = None if rung == "majority" else threshold_for(scores, passed, bound, 1.0)
+        steps.append(
+            RungResult(
+                rung,
+                pass_rate(Rows((scores > 0) == passed, clusters=groups)),
+                kappa,
+                kappa.low >= MATCHING_KAPPA,
+                1000 * seconds,
+                1000 * embedder.usd() / len(rows) if rung == "embeddings" and embedder else 0.0,
+                rule,
+                0.0 if threshold is None else float((scores >= threshold).mean()) * (1 - audit),
+                _kappa_with_people(rows, scores > 0),
+            )
+        )
+    return Ladder(
+        len(rows), int(groups.max()) + 1, float(passed.mean()), tuple(steps), _kappa_with_people(rows, passed)
+    )
 
 
-def _embedded(answers: Sequence[Answer], embedder: Embedder) -> FeatureMatrix:
-    """The answer's vector, and how near it lies to what it should agree with."""
-    outputs = embedder.embed([question_of(answer.output) for answer in answers])
-    others = embedder.embed([question_of(answer.reference or answer.input) for answer in answers])
-    return FeatureMatrix("embeddings", np.column_stack([outputs, (outputs * others).sum(axis=1)]))
+def features_of(rung: str, answers: Sequence[Answer], embedder: Embedder | None) -> FeatureMatrix:
+    if rung == "majority":
+        return FeatureMatrix(rung, np.zeros((len(answers), 0)))
+    if rung == "embeddings" and embedder:
+        matrix = embedded(answers, embedder.embed)
+        return FeatureMatrix(rung, matrix, [str(column) for column in range(matrix.shape[1])])
+    return feature_matrix(cast(Rung, rung), answers)
+
+
+def _kappa_with_people(rows: pl.DataFrame, predicted: Verdicts) -> Interval | None:
+    if "human" not in rows.columns:
+        return None
+    labelled = rows.with_columns(predicted=predicted).drop_nulls("human")
+    if labelled["human"].n_unique() < 2:
+        raise InputError("--human needs a column with people's passes and fails. It has one kind or none.")
+    human, predicted, groups = (labelled[name].to_numpy() for name in ("human", "predicted", "group"))
+    return kappa_of(human, predicted, as_codes(groups))
 
 
 def _rule(features: FeatureMatrix, passed: Verdicts) -> str | None:

@@ -1,23 +1,25 @@
 """The ladder on a project's own verdicts, with what the judge costs there and what a first tier has saved."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, get_args
 from uuid import uuid4
 
 import polars as pl
 import sqlalchemy as sa
 
-from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging.encoders import Encoder
 from evalchef_pipelines.judging.first_tier import Rung, adopted_tier, audit_of
 from evalchef_pipelines.ladder.adoption import TierTrial, adopt, try_rung
 from evalchef_pipelines.ladder.cross_validation import Embedder, Ladder, cross_validate
+from evalchef_pipelines.ladder.fine_tuning import DEFAULT_ENCODER
 from evalchef_pipelines.ladder.rows import project_rows
 from evalchef_pipelines.llm import Gateway
+from evalchef_pipelines.llm.minilm import minilm, minilm_of
 from evalchef_pipelines.llm.money import to_usd
 from evalchef_pipelines.store import JUDGEMENTS, Store
 from evalchef_pipelines.store.sql.money import spend
-from evalchef_pipelines.suite.embeddings import minilm, space_of
 
 LOCAL_EMBEDDINGS = ("minilm", "tfidf")
 
@@ -37,16 +39,35 @@ class Adoption:
     """A setting for [judge], when it could not be written there."""
 
 
-def project_ladder(store: Store, embeddings: str | None, rows: int) -> ProjectLadder:
+def project_ladder(
+    store: Store, embeddings: str | None, rows: int, encoder: Encoder | None, bound: float, audit: float
+) -> ProjectLadder:
     if embeddings is None and store.project.config.coverage.space == "minilm":
         embeddings = "minilm"
-    found = cross_validate(project_rows(store, rows), embedder(store, embeddings))
+    found = cross_validate(project_rows(store, rows), embedder(store, embeddings), encoder, bound=bound, audit=audit)
     return ProjectLadder(found, 1000 * judge_usd_per_row(store), tier_in_use(store))
 
 
-def adopt_rung(store: Store, rung: Rung, bound: float, audit: float, rows: int) -> Adoption:
-    trial = try_rung(store, project_rows(store, rows), rung, bound=bound, audit=audit)
+def adopt_rung(
+    store: Store, rung: Rung, bound: float, audit: float, rows: int, embeddings: str | None, encoder: str | None
+) -> Adoption:
+    if rung not in get_args(Rung):
+        raise InputError(f'There is no rung "{rung}". {suggest(rung, get_args(Rung), "Rungs")}')
+    trial = try_rung(
+        store,
+        project_rows(store, rows),
+        rung,
+        bound=bound,
+        audit=audit,
+        embedder=embedder(store, embeddings or "minilm") if rung == "embeddings" else None,
+        encoder=pretrained(encoder, True) if rung == "fine_tuned" else None,
+    )
     return Adoption(trial, 1000 * judge_usd_per_row(store) * trial.calls_saved, adopt(store, trial))
+
+
+def pretrained(encoder: str | None, fine_tune: bool) -> Encoder | None:
+    """Naming an encoder asks for the rung."""
+    return Encoder.load(encoder or DEFAULT_ENCODER) if encoder or fine_tune else None
 
 
 def embedder(store: Store | None, model: str | None) -> Embedder | None:
@@ -56,9 +77,9 @@ def embedder(store: Store | None, model: str | None) -> Embedder | None:
     if model == "tfidf":
         raise InputError("tfidf is the rung `characters`. For --embeddings, name minilm or a litellm embedding model.")
     if model == "minilm" or store is None:
-        return Embedder(space_of(store, model, run="")([]) if store else minilm(), lambda: 0.0)
+        return Embedder(model, minilm_of(store.project) if store else minilm(), lambda: 0.0)
     gateway = Gateway(store, run=uuid4().hex)
-    return Embedder(lambda texts: gateway.embed(model, texts), lambda: gateway.usd)
+    return Embedder(model, lambda texts: gateway.embed(model, texts), lambda: gateway.usd)
 
 
 def judge_usd_per_row(store: Store) -> float:

@@ -61,7 +61,9 @@ def _distinct(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.unique(_TEXTS, keep="first", maintain_order=True)
 
 
-def file_rows(path: Path, score: str, conversation: str | None = None, most: int = MOST_ROWS) -> pl.DataFrame:
+def file_rows(
+    path: Path, score: str, conversation: str | None = None, most: int = MOST_ROWS, human: str | None = None
+) -> pl.DataFrame:
     columns = Columns(read_table(path, numbered=True), path)
     grouped_by = conversation or next((name for name in ("conversation", "item", "input") if columns.find(name)), None)
     output = columns.text("output")
@@ -72,6 +74,7 @@ def file_rows(path: Path, score: str, conversation: str | None = None, most: int
             "output": output,
             "context": columns.passages("context") if columns.find("context") else nothing,
             "passed": columns.verdicts(score, hint="Name the column of the judge's verdicts with --score."),
+            **({"human": columns.verdicts(human, hint="Name people's verdicts with --human.")} if human else {}),
             "group": columns.text(grouped_by) if grouped_by else nothing,
         }
     )

@@ -12,8 +12,11 @@ from sklearn.model_selection import GroupKFold
 
 from evalchef_pipelines.judging.first_tier import Rung, features
 from evalchef_pipelines.judging.verdict import Answer
+from evalchef_pipelines.stats import wilson
 
 FOLDS = 5
+MOST_FAILS_MISSED = 0.1
+"""Where nearly every row passes, a tier could keep any bound and still let every failure through."""
 
 Floats = NDArray[np.float64]
 Verdicts = NDArray[np.bool_]
@@ -81,10 +84,27 @@ def _best_keyword(matrix: Any, passed: Verdicts) -> LinearModel:
     return LinearModel(weights, -sign)
 
 
+def folds(groups: NDArray[np.intp]) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """The rows to learn from and to score. Every rung gets the same, and a conversation is never split."""
+    return list(GroupKFold(FOLDS, shuffle=True, random_state=0).split(groups, groups=groups))
+
+
 def held_out_scores(rung: str, matrix: Any, passed: Verdicts, groups: NDArray[np.intp]) -> Floats:
     """Each row's score from a fit that saw nothing of its conversation. That includes the choice of keyword."""
     scores = np.zeros(len(passed))
-    for train, test in GroupKFold(FOLDS, shuffle=True, random_state=0).split(passed, groups=groups):
+    for train, test in folds(groups):
         model = fit(rung, matrix[train], passed[train])
         scores[test] = matrix[test] @ model.weights + model.intercept
     return scores
+
+
+def threshold_for(scores: Floats, passed: Verdicts, bound: float, held_per_row: float) -> float | None:
+    """The lowest score at which the held-out rows should clear both limits, even with half as many errors again."""
+    order = np.argsort(-scores, kind="stable")
+    ranked, wrong = scores[order], np.cumsum(~passed[order]) * 1.5
+    for last in np.flatnonzero((np.diff(ranked, append=-np.inf) < 0) & (ranked > 0))[::-1]:
+        right, rows = max(last + 1 - wrong[last], 0) * held_per_row, (last + 1) * held_per_row
+        if wrong[last] <= MOST_FAILS_MISSED * (~passed).sum() and wilson(right, rows).low >= bound:
+            below = ranked[last + 1] if last + 1 < len(ranked) else 0.0
+            return float(ranked[last] + max(below, 0.0)) / 2
+    return None

@@ -117,6 +117,13 @@ class Gateway:
         flat = np.frombuffer(bytearray().join(found[key].body for key in keys), dtype="<f4")
         return flat.reshape(len(keys), -1 if keys else 0)
 
+    def has_embedded(self, model: str, texts: Iterable[str]) -> set[str]:
+        """Those of the texts whose vectors are cached."""
+        endpoint = endpoint_of(self._store.project, model)
+        keys = {embedding_key(endpoint, text): text for text in texts}
+        with self._store.db.read() as connection:
+            return {keys[key] for key in cache.look_up(connection, list(keys))}
+
     def _embed(self, route: Route, texts: dict[str, str], purpose: str) -> None:
         def results(session: Session) -> Iterator[Result]:
             for chunk in cache.chunked(texts.items(), _TEXTS_A_CALL):

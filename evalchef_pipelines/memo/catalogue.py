@@ -115,6 +115,7 @@ FINDINGS: dict[str, Template] = {
     "drift_alarm.grade": "The mean grade of {arm} on {criterion} is {grade[estimate]:.2f} ({grade[low]:.2f} to {grade[high]:.2f}), under its floor of {floor_grade:.2f}. It most likely began on {first_day}.",
     # Replays.
     "paused": "Paused after {cases:,} of {of:,} cases, which did not decide.",
+    "protected_cases_alone": "Only protected cases were asked, {count:,} of the {of:,} in all. Nothing is known yet of the others, or of the total.",
     "stopped_early": ("Early stop left 1 case unread.", "Early stop left {count:,} cases unread."),
     "order_matters": "The judge's choice changed with the order on {flipped:,} of {judged:,} pairs, so its ties say little.",
     "empty_answers.baseline": "Most of the baseline's answers are empty, so there is little to compare.",

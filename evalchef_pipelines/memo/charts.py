@@ -1,5 +1,6 @@
 """Charts as inline SVG. Their colours are the page's CSS variables, so one drawing serves light and dark."""
 
+import json
 import math
 import textwrap
 from datetime import date
@@ -10,6 +11,7 @@ import altair as alt
 import vl_convert
 
 from evalchef_pipelines import wording
+from evalchef_pipelines.languages import translate
 from evalchef_pipelines.memo.document import IntervalChart, IntervalRow, TradeOffChart, TrendChart
 from evalchef_pipelines.memo.escaping import one_line
 from evalchef_pipelines.memo.tables import DASHES, interval_axis, trend_lines
@@ -26,6 +28,7 @@ _PANELS = {
     "usd": ("Cost", "format(datum.value, '$~r')"),
     "ms": ("Typical latency", "format(datum.value, '~r') + ' ms'"),
 }
+_DIRECTIONS = "{}      {}      {}"
 _EPOCH = date(1970, 1, 1)
 
 _LETTER_WIDTH, _LINE_HEIGHT = 8.5, 17
@@ -45,7 +48,9 @@ def interval_svg(chart: IntervalChart, width: int) -> str:
     start, end = interval_axis(chart)
     axis = alt.Axis(
         labelExpr=_TICK_LABELS[chart.scale],
-        title="← worse      change in points      better →" if chart.scale == "change" else None,
+        title=_DIRECTIONS.format(*map(translate, ("← worse", "change in points", "better →")))
+        if chart.scale == "change"
+        else None,
         tickCount=5 if is_narrow else 8,
         grid=False,
         labelFlush=14,
@@ -97,7 +102,9 @@ def trade_off_svg(chart: TradeOffChart, width: int) -> str:
         ]
         ends = [0, *(row[end] for row in rows for end in ("low", "high")), *[1.5 * chart.floor] * (name == "change")]
         scale = alt.Scale(domain=[min(ends), max(ends)], nice=False, padding=8)
-        axis = alt.Axis(title=title, labelExpr=ticks, tickCount=3, grid=False, labelFlush=14, labelSeparation=8)
+        axis = alt.Axis(
+            title=translate(title), labelExpr=ticks, tickCount=3, grid=False, labelFlush=14, labelSeparation=8
+        )
         x, y = (partial(alt.X, scale=scale, axis=axis), alt.Y("y:Q", scale=None))
         marks, colour = _marks(rows), alt.Color("colour:N", scale=None)
         limits = _marks([{"start": min(ends), "floor": chart.floor, "zero": 0}] * (name == "change"))
@@ -132,13 +139,16 @@ def trend_svg(chart: TrendChart, width: int) -> str:
     days = [point.day for point in chart.rows] + [mark.day for mark in chart.marks]
     first, last = min(days).toordinal(), max(days).toordinal()
     stride = math.ceil((last - first + 1) / (width // 75))
-    ticks = [_milliseconds(date.fromordinal(day)) for day in range(first, last + 1, stride)]
+    marked = [date.fromordinal(day) for day in range(first, last + 1, stride)]
+    labels = {_milliseconds(day): translate(wording.short_day(day)) for day in marked}
     x = alt.X(
         "day:Q",
         scale=alt.Scale(
             domain=[_milliseconds(min(days)), _milliseconds(max(days))], nice=False, zero=False, padding=10
         ),
-        axis=alt.Axis(values=ticks, labelExpr="utcFormat(datum.value, '%-d %b')", title=None, grid=False),
+        axis=alt.Axis(
+            values=[*labels], labelExpr=f"{json.dumps(labels)}[toString(datum.value)]", title=None, grid=False
+        ),
     )
 
     def y(field: str) -> Any:

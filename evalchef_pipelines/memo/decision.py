@@ -84,6 +84,8 @@ def headline(comparison: Comparison) -> str:
         fallen = [one.facts["criterion"] for one in comparison.findings if one.code == "protected_criterion_fell"]
         if fallen and comparison.direction != "regression":
             return f"{candidate} {'looks' if by_judge else 'is'} worse than {baseline} on {', '.join(fallen)}"
+        if deciding is None and any(one.code == "protected_slice_fell" for one in comparison.findings):
+            return f"{candidate} {'looks' if by_judge else 'is'} worse than {baseline} on protected cases"
         if deciding is None or (
             deciding.high >= 0 and not (comparison.weighed and comparison.direction == "regression")
         ):

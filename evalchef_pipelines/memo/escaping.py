@@ -5,6 +5,8 @@ import re
 
 from markupsafe import Markup, escape
 
+from evalchef_pipelines.languages import direction, translate
+
 # Control characters, halves of surrogate pairs and non-characters: no page or XML file can hold them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # An override left open in an arm's name would reverse the figures after it.
@@ -28,9 +30,9 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """For our own left-to-right sentences, where a right-to-left name must not pull the next number over to it."""
-    line = " ".join(_DIRECTION_OVERRIDES.sub("", printable(text)).split())
-    return _RTL_PHRASE.sub(lambda phrase: phrase[0] + _LEFT_TO_RIGHT_MARK, line)
+    """One of our own sentences, in the reader's language. A right-to-left name must not pull the next number to it."""
+    line = translate(" ".join(_DIRECTION_OVERRIDES.sub("", printable(text)).split()))
+    return line if direction() == "rtl" else _RTL_PHRASE.sub(lambda phrase: phrase[0] + _LEFT_TO_RIGHT_MARK, line)
 
 
 def cell_text(text: str) -> str:

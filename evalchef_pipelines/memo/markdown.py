@@ -4,6 +4,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from evalchef_pipelines import wording
+from evalchef_pipelines.languages import ENGLISH, language, translate
 from evalchef_pipelines.memo import tables
 from evalchef_pipelines.memo.document import (
     Block,
@@ -29,18 +30,24 @@ _STRIP_WIDTH = 24
 
 
 def document_markdown(document: Document) -> str:
-    verdict = f"{document.verdict} ({document.qualifier.lower()})" if document.qualifier else document.verdict
-    parts = [f"# {_line(': '.join(filter(None, [verdict, document.title])))}"]
+    verdict = one_line(document.verdict) + f" ({one_line(document.qualifier).lower()})" * bool(document.qualifier)
+    parts = [f"# {markdown_text(': '.join(filter(None, [verdict, one_line(document.title)])))}"]
     parts += [_line(" · ".join(document.about)), *map(markdown_sentence, document.reasons)]
     if document.next_step:
-        link = f" {_block(document.link)}" if document.link else ""
-        parts.append(f"**Next step:** {markdown_sentence(document.next_step)}{link}")
+        anchors = {f"#{one.anchor}": f"#{replace(one, title=translate(one.title)).anchor}" for one in document.sections}
+        to = document.link and replace(document.link, url=anchors.get(document.link.url, document.link.url))
+        link = f" {_block(to)}" if to else ""
+        parts.append(f"**{translate('Next step')}:** {markdown_sentence(document.next_step)}{link}")
     parts += map(_block, document.notices)
     for section in document.sections:
         if section.shown:
             parts += [f"## {_line(section.title)}", *map(_block, section.shown)]
     if document.snapshot:
-        parts += ["---", f"EvalChef snapshot {document.snapshot}. `evalchef verify` checks this memo and its evidence."]
+        parts += [
+            "---",
+            translate(f"EvalChef snapshot {document.snapshot}. `evalchef verify` checks this memo and its evidence."),
+        ]
+    parts += [translate("This text is model-translated.")] * (language() != ENGLISH)
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -56,7 +63,7 @@ def _line(text: str) -> str:
 def _block(block: Block) -> str:
     match block:
         case Link():
-            return f"[{block.text}]({quote(block.url, ':/#[]?=&%+')})"
+            return f"[{_line(block.text)}]({quote(block.url, ':/#[]?=&%+')})"
         case Paragraph():
             return markdown_sentence(block.text)
         case Notice():
@@ -73,8 +80,8 @@ def _block(block: Block) -> str:
         case TradeOffChart():
             return ""
         case TrendChart():
-            marks = [f"- {wording.day(mark.day)}: {markdown_sentence(mark.label)}" for mark in block.marks]
-            floor = "" if block.floor is None else f"The floor is {block.write(block.floor)}."
+            marks = [f"- {translate(wording.day(mark.day))}: {markdown_sentence(mark.label)}" for mark in block.marks]
+            floor = "" if block.floor is None else translate(f"The floor is {block.write(block.floor)}.")
             return "\n\n".join(filter(None, [_table(tables.trend_table(block)), floor, "\n".join(marks)]))
         case Examples():
             return "\n\n".join(map(_example, block.rows))
@@ -88,7 +95,7 @@ def _table(table: TextTable, align: bool = True) -> str:
     ]
     text = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     if len(table.rows) > MOST_TABLE_ROWS:
-        text += f"\n\nThe first {MOST_TABLE_ROWS} of {len(table.rows):,} rows. The HTML memo has more."
+        text += "\n\n" + translate(f"The first {MOST_TABLE_ROWS} of {len(table.rows):,} rows. The HTML memo has more.")
     return text
 
 
@@ -111,7 +118,7 @@ def _interval_chart(chart: IntervalChart) -> str:
         key.append("│ no change")
     if chart.floor is not None:
         key.append("░ not acceptable")
-    return f"{_table(replace(table, columns=(*table.columns, 'Chart'), rows=rows))}\n\n{', '.join(key)}"
+    return f"{_table(replace(table, columns=(*table.columns, 'Chart'), rows=rows))}\n\n{', '.join(map(translate, key))}"
 
 
 def _strip(row: IntervalRow, chart: IntervalChart, axis: tuple[float, float]) -> str:
@@ -142,6 +149,6 @@ def _example(example: Example) -> str:
 
 def _quote(quote: Quote) -> str:
     heading = f"**{_line(quote.label)}**" + (f" ({_line(quote.finding)})" if quote.finding else "")
-    text = markdown_quote(quote.text) if quote.text.strip() else "> *(empty)*"
-    remark = f"Why: {markdown_text(cell_text(quote.remark))}" if quote.remark else ""
+    text = markdown_quote(quote.text) if quote.text.strip() else f"> *{translate('(empty)')}*"
+    remark = f"{translate('Why')}: {markdown_text(cell_text(quote.remark))}" if quote.remark else ""
     return "\n\n".join(filter(None, [heading, text, remark]))

@@ -1,12 +1,14 @@
 """A document as one HTML file that needs nothing else: no script, font, image or request."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalchef_pipelines import wording
+from evalchef_pipelines import languages, wording
 from evalchef_pipelines.memo import escaping, tables
 from evalchef_pipelines.memo.document import Block, Document, IntervalChart, TradeOffChart, TrendChart
 
@@ -14,6 +16,18 @@ MOST_CHART_ROWS = 10
 MOST_TABLE_ROWS = 500
 # A drawing that is scaled down to a phone has unreadable text, so each chart is drawn for both widths.
 _WIDTHS = {"wide": 720, "narrow": 320}
+
+
+class _Wording:
+    """`wording`, in the reader's language."""
+
+    def __getattr__(self, name: str) -> Any:
+        write = getattr(wording, name)
+        return partial(_translated, write) if callable(write) else write
+
+
+def _translated(write: Callable[..., str], *values: object) -> str:
+    return languages.translate(write(*values))
 
 
 def document_html(document: Document) -> str:
@@ -50,7 +64,9 @@ def html_environment(package: str = "evalchef_pipelines.memo") -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        extensions=["jinja2.ext.i18n"],
     )
+    environment.install_gettext_callables(languages.gettext, languages.ngettext, newstyle=True)  # type: ignore[attr-defined]
     environment.filters.update(
         unbroken=escaping.html_unbroken,
         sentence=escaping.html_sentence,
@@ -61,7 +77,8 @@ def html_environment(package: str = "evalchef_pipelines.memo") -> Environment:
     environment.globals.update(
         drawings=_drawings,
         tables=tables,
-        wording=wording,
+        wording=_Wording(),
+        languages=languages,
         most_chart_rows=MOST_CHART_ROWS,
         most_table_rows=MOST_TABLE_ROWS,
     )

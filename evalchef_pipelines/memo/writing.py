@@ -10,6 +10,7 @@ from evalchef_pipelines import wording
 from evalchef_pipelines.comparison.result import Comparison, EvidenceFile
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.loading import write_file
+from evalchef_pipelines.languages import ENGLISH, speaking
 from evalchef_pipelines.memo import register
 from evalchef_pipelines.memo.decision import comparison_document
 from evalchef_pipelines.memo.document import Document, Section
@@ -36,7 +37,7 @@ def write_comparison(store: "Store", comparison: Comparison) -> MemoPaths:
         replace(comparison, decided_at=decided_at), config.project.name, config.monitoring.label_link()
     )
     result = comparison.to_dict()
-    final = not comparison.provisional and comparison.difference is not None
+    final = not comparison.provisional and (comparison.difference is not None or bool(comparison.slices))
     # A memo shows the findings only in words, so one that release 0.1.0 wrote without them still stands.
     subject = digest({name: value for name, value in result.items() if name != "findings"} | {"decided_at": None})
     return _write(
@@ -87,7 +88,9 @@ def _write(
     evidence: tuple[EvidenceFile, ...],
     final: bool,
 ) -> MemoPaths:
-    with store.locks.hold(register.LOCK):
+    language = store.project.config.project.language
+    subject = subject if language == ENGLISH else digest([subject, language])
+    with store.locks.hold(register.LOCK), speaking(language):
         old = store.records.get(register.MEMO, stem)
         # An edited file is left as it is, for `verify` to report.
         if (

@@ -33,7 +33,7 @@ class ReplayFacts:
 def _taken(store: Store, spec: ComparisonSpec, plan: ReplayPlan) -> tuple[Gathered, Loaded]:
     looks = early_stop.stored_looks(store, spec, plan) if spec.early_stop else []
     gathered = read_gathered(store, spec, plan)
-    return gathered, gathered.over(plan.first(looks[-1].cases) if looks else plan.cases)
+    return gathered, gathered.over(early_stop.cases_taken(spec, plan, looks[-1]) if looks else plan.cases)
 
 
 def rows_for(store: Store, spec: ComparisonSpec) -> Loaded:

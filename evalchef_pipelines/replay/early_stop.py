@@ -5,6 +5,7 @@ from typing import Literal
 
 import polars as pl
 
+from evalchef_pipelines.calibration.project import spread_slices
 from evalchef_pipelines.comparison import Loaded
 from evalchef_pipelines.comparison.evidence import Evidence, arranged
 from evalchef_pipelines.comparison.project import question_of, usd_per_row
@@ -30,6 +31,7 @@ _READ = ("side", "item", "conversation", "score", "status", "latency_ms", "cost_
 # A look reads every row so far. Batches grow with the work done, so that looks cost no more than it does.
 _LOOKS_TO_DOUBLE = 40
 _MOST_LOOKS_SHOWN = 12
+_PROTECTED_BATCH = 10
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,12 @@ class Look:
     word: Word
     difference: str
     why: str = ""
+    is_of_protected: bool = False
+    """It saw only the protected cases, which are asked first, and so says nothing of the total."""
 
     def line(self, name: str, total: int) -> str:
-        return f"{self.word:<8} {name}: {self.cases:,} of {total:,} cases, {self.difference}. {self.why}".rstrip()
+        cases = f"{self.cases:,} of {total:,} {'protected ' * self.is_of_protected}cases"
+        return f"{self.word:<8} {name}: {cases}, {self.difference}. {self.why}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,28 @@ class StoredLooks:
 _KIND = RecordKind("early_stop", StoredLooks)
 
 
-def next_size(spec: ComparisonSpec, taken: int) -> int:
-    return taken + max(spec.batch_size, taken // _LOOKS_TO_DOUBLE)
+def next_size(spec: ComparisonSpec, taken: int, *, of_protected: bool = False) -> int:
+    batch = min(spec.batch_size, _PROTECTED_BATCH) if of_protected else spec.batch_size
+    return taken + max(batch, taken // _LOOKS_TO_DOUBLE)
 
 
-def look(store: Store, spec: ComparisonSpec, loaded: Loaded, cases: int) -> Look:
-    """The rules' decision on these rows, with a judge's verdicts taken at face value."""
+def protected_part(spec: ComparisonSpec, plan: ReplayPlan) -> ReplayPlan:
+    """Its order is the whole plan's, so each slice's test sees the very sequence that it would see there."""
+    cases = spread_slices(plan.cases)
+    named = {f"{SLICE}{name}": values for name, values in spec.protect.items() if f"{SLICE}{name}" in cases.columns}
+    is_protected = pl.any_horizontal(False, *(pl.col(name).is_in(list(values)) for name, values in named.items()))
+    return replace(plan, cases=cases.filter(is_protected).select(plan.cases.columns))
+
+
+def cases_taken(spec: ComparisonSpec, plan: ReplayPlan, last: Look) -> pl.DataFrame:
+    return (protected_part(spec, plan) if last.is_of_protected else plan).first(last.cases)
+
+
+def look(store: Store, spec: ComparisonSpec, loaded: Loaded, cases: int, *, of_protected: bool = False) -> Look:
+    """The rules' decision on these rows, with a judge's verdicts taken at face value.
+
+    On the protected cases alone, PROCEED means only that their slices are safe.
+    """
     question = replace(question_of(store, spec, loaded), basis="scores", evidence="judge", classes=())
     protected = [f"{SLICE}{name}" for name in spec.protect]
     # With a protected column that is no slice, the others stay, so that the error can list them.
@@ -69,6 +90,10 @@ def look(store: Store, spec: ComparisonSpec, loaded: Loaded, cases: int) -> Look
     rows = loaded.rows.select(*_READ, *slices, *[others] * bool(criteria or question.is_on_grades))
     found = decide_rows(rows.drop("latency_ms", "cost_usd"), replace(question, limits={}))
     difference = likely_change(found.difference) if found.difference else "no pair has verdicts yet"
+    if of_protected:
+        fell = [sentence(finding) for finding in found.findings if finding.code == "protected_slice_fell"]
+        is_open = any(one.code.startswith("protected_slice") for one in found.findings) or not found.paired
+        return Look(cases, "STOP" if fell else "CONTINUE" if is_open else "PROCEED", difference, " ".join(fell), True)
     word = _WORDS[found.decision] if found.paired else "CONTINUE"
     cause = next(finding for finding in found.findings if finding.effect == EFFECTS[found.decision])
     why = "" if cause.code in ("difference", "no_verdicts") else sentence(cause)
@@ -139,7 +164,9 @@ def saving(store: Store, plan: ReplayPlan, loaded: Loaded, taken: int) -> Saving
 def section(store: Store, spec: ComparisonSpec, plan: ReplayPlan, loaded: Loaded, looks: list[Look]) -> ExtraSection:
     last, total = looks[-1], len(plan.cases)
     saved = saving(store, plan, loaded, last.cases) if last.word != "CONTINUE" else Saving(0, 0, 0.0)
-    if last.word != "CONTINUE":
+    if last.word == "STOP" and last.is_of_protected:
+        lines = [f"STOP after {last.cases:,} protected cases, which were asked first. {saved.sentence()}"]
+    elif last.word != "CONTINUE":
         lines = [f"{last.word} after {last.cases:,} of {total:,} cases, taken in random order. {saved.sentence()}"]
     elif last.cases < total:
         lines = [f"Paused after {last.cases:,} of {total:,} cases, which did not decide."]

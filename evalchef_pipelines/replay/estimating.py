@@ -40,7 +40,11 @@ def estimate_arms(store: Store) -> Estimate:
     total = Estimate()
     for plan, spec in [*plans, *((plan_of_arm(store, arm), None) for arm in lone_arms(store))]:
         looks = early_stop.stored_looks(store, spec, plan) if spec and spec.early_stop else []
-        cases = plan.cases.head(looks[-1].cases) if looks and looks[-1].word != "CONTINUE" else plan.cases
+        cases = (
+            early_stop.cases_taken(spec, plan, looks[-1])
+            if spec and looks and looks[-1].word != "CONTINUE"
+            else plan.cases
+        )
         total += estimate_answers(store, plan, cases)
     return total
 
@@ -65,7 +69,7 @@ def _of_plan(
     if spec and spec.early_stop:
         looks = early_stop.stored_looks(store, spec, plan)
         if looks and looks[-1].word != "CONTINUE":
-            cases = cases.head(looks[-1].cases)
+            cases = early_stop.cases_taken(spec, plan, looks[-1]).slice(0, limit)
         else:
             notes.append(f'"{spec.name}" stops early. The figures are for all its cases, which it may not need.')
     total, unanswered = Estimate(), []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -187,38 +187,54 @@ class Replay:
 
     def _stop_early(self, spec: ComparisonSpec, plan: ReplayPlan, answers: Answers, loop: JudgingLoop[Any]) -> None:
         """Every run starts from the first cases. What is stored costs nothing, and gives the same looks."""
-        store, total = self.store, len(plan.cases)
+        store = self.store
         if repeats.has_no_verdicts(store, spec):
             raise InputError(
                 f'{CONFIG_FILE}: comparison "{spec.name}" has early_stop, but nothing says whether an answer is good. '
                 "Add [judge], [[checks]], [[metrics]] or pairwise; or remove early_stop."
             )
-        gathered: Gathered | None = None
+        judge, protected = spec.pairwise or store.project.config.judge, early_stop.protected_part(spec, plan)
+        # With a provider's batches, each further look would take a day.
+        is_first = len(protected.cases) < len(plan.cases) and not (judge and judge.batch) and not self.limit
         looks: list[early_stop.Look] = []
-        taken, most = 0, min(total, self.limit or total)
         try:
-            while taken < most and not (answers.spent + loop.spent).halt:
-                cases = plan.first(min(early_stop.next_size(spec, taken), most))
-                new_cases, taken = cases.slice(taken), len(cases)
-                has_changed = answers.get(new_cases)
-                # All the cases so far: a new version of the judge's model voids the earlier verdicts.
-                has_changed |= not spec.pairwise and _judge_cases(loop, plan, cases)
-                if gathered is None or has_changed:
-                    gathered = read_gathered(store, spec, plan)
-                loaded = gathered.over(cases)
-                if spec.pairwise:
-                    _judge_pairs(loop, spec, loaded, cases)
-                    loaded = with_preferences(store, spec, loaded)
-                if loop.spent.waiting:
-                    break  # the verdicts that came first, such as the checks' failures, are no fair sample
-                looks.append(early_stop.look(store, spec, loaded, taken))
-                self.notify(looks[-1].line(spec.name, total))
-                if looks[-1].word != "CONTINUE":
-                    if taken < total:
-                        self.notify(early_stop.saving(store, plan, loaded, taken).sentence())
+            for stage in [protected] * is_first + [plan]:
+                for number, found in enumerate(self._looks(spec, plan, stage, answers, loop)):
+                    looks = [*looks[:number], found]
+                if looks and looks[-1].word == "STOP":
                     break
         finally:
             early_stop.save_looks(store, spec, plan, looks)
+
+    def _looks(
+        self, spec: ComparisonSpec, plan: ReplayPlan, stage: ReplayPlan, answers: Answers, loop: JudgingLoop[Any]
+    ) -> Iterator[early_stop.Look]:
+        """`stage` is the plan, or its protected part."""
+        store, total, of_protected = self.store, len(stage.cases), stage is not plan
+        gathered: Gathered | None = None
+        taken, most = 0, min(total, self.limit or total)
+        while taken < most and not (answers.spent + loop.spent).halt:
+            cases = stage.first(min(early_stop.next_size(spec, taken, of_protected=of_protected), most))
+            new_cases, taken = cases.slice(taken), len(cases)
+            has_changed = answers.get(new_cases)
+            # All the cases so far: a new version of the judge's model voids the earlier verdicts.
+            has_changed |= not spec.pairwise and _judge_cases(loop, plan, cases)
+            if gathered is None or has_changed:
+                gathered = read_gathered(store, spec, plan)
+            loaded = gathered.over(cases)
+            if spec.pairwise:
+                _judge_pairs(loop, spec, loaded, cases)
+                loaded = with_preferences(store, spec, loaded)
+            if loop.spent.waiting:
+                return  # the verdicts that came first, such as the checks' failures, are no fair sample
+            found = early_stop.look(store, spec, loaded, taken, of_protected=of_protected)
+            is_cleared = of_protected and found.word == "PROCEED"
+            yield (shown := replace(found, word="CONTINUE") if is_cleared else found)
+            self.notify(shown.line(spec.name, total))
+            if shown.word != "CONTINUE" and taken < len(plan.cases):
+                self.notify(early_stop.saving(store, plan, loaded, taken).sentence())
+            if found.word != "CONTINUE":
+                return
 
 
 def _judge_cases(loop: JudgingLoop[Engine], plan: ReplayPlan, cases: pl.DataFrame) -> bool:

@@ -13,6 +13,7 @@ from starlette.routing import Mount, Route
 
 from evalchef_pipelines.api import OpenProject
 from evalchef_pipelines.errors import EvalChefError
+from evalchef_pipelines.languages import speaking
 from evalchef_pipelines.review.access import Access, link, mount_and_path
 from evalchef_pipelines.review.app import build_app
 from evalchef_pipelines.review.rendering import TEMPLATES
@@ -31,6 +32,7 @@ class AppLine:
 
 def build_site(projects: Sequence[OpenProject], access: Access) -> Starlette:
     apps: dict[str, tuple[str, OpenProject]] = {}
+    language = projects[0].config.project.language
     for project in projects:
         name = project.config.project.name
         path = "/apps/" + (re.sub(r"\W+", "-", name.lower()).strip("-") or "app")
@@ -39,7 +41,8 @@ def build_site(projects: Sequence[OpenProject], access: Access) -> Starlette:
     def index(request: Request) -> Response:
         mount = mount_and_path(request)[0]
         lines = [_line(name, link(mount, f"{path}/"), project) for path, (name, project) in apps.items()]
-        return HTMLResponse(TEMPLATES.get_template("apps.html").render(apps=lines))
+        with speaking(language):
+            return HTMLResponse(TEMPLATES.get_template("apps.html").render(apps=lines))
 
     mounts = [Mount(path, build_app(project, access, is_one_of_several=True)) for path, (_, project) in apps.items()]
     guard = Middleware(BaseHTTPMiddleware, dispatch=access.guard)

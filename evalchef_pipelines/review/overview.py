@@ -42,7 +42,7 @@ def show(request: PageRequest) -> Response:
         spend=project.spend(),
         memos=[memo for memo in project.stored_memos() if memo.is_current],
         most_memos=MOST_MEMOS,
-        drawn=_drawn,
+        drawn=lambda block: _drawn(block, config.project.language),
         IntervalChart=IntervalChart,
         IntervalRow=IntervalRow,
     )
@@ -70,6 +70,6 @@ def calibration_of(request: PageRequest) -> Calibration | None:
 
 
 @lru_cache(maxsize=32)
-def _drawn(block: Block) -> Markup:
+def _drawn(block: Block, language: str) -> Markup:
     """Drawing a chart is most of the page's cost, and its data changes once a day."""
     return block_html(block)

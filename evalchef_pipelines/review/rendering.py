@@ -12,6 +12,7 @@ from evalchef_pipelines.api import OpenProject
 from evalchef_pipelines.config import Config
 from evalchef_pipelines.decisions.reviewing import Reviewer
 from evalchef_pipelines.labels.transcripts import answer_turn, conversation_turns, request_turns
+from evalchef_pipelines.languages import speaking, translate
 from evalchef_pipelines.memo import escaping
 from evalchef_pipelines.memo.document import DECISION_TONES
 from evalchef_pipelines.memo.page import html_environment
@@ -62,7 +63,8 @@ class PageRequest:
         return RedirectResponse(self.url(path, **query), 303)
 
     def page(self, template: str, status: int = 200, /, **values: Any) -> Response:
-        return HTMLResponse(TEMPLATES.get_template(template).render(request=self, url=self.url, **values), status)
+        with speaking(self.config.project.language):
+            return HTMLResponse(TEMPLATES.get_template(template).render(request=self, url=self.url, **values), status)
 
 
 def without_commands(message: str) -> str:
@@ -71,11 +73,8 @@ def without_commands(message: str) -> str:
 
 
 TEMPLATES = html_environment("evalchef_pipelines.review")
-# Each sentence is whole inside `_()` or `ngettext()`, so that a catalogue can replace it.
-TEMPLATES.add_extension("jinja2.ext.i18n")
-TEMPLATES.install_null_translations(newstyle=True)  # type: ignore[attr-defined]
 TEMPLATES.filters.update(
-    number="{:,}".format,
+    number=lambda count: translate(f"{count:,}"),
     text=text.text_html,
     value=text.value_html,
     markdown=text.markdown_html,

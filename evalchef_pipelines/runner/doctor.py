@@ -13,6 +13,7 @@ from evalchef_pipelines.judging.rechecking import check_stored_verdicts
 from evalchef_pipelines.llm import check_model, spend_status
 from evalchef_pipelines.planning.retirement import coming_retirements
 from evalchef_pipelines.replay import check_arms
+from evalchef_pipelines.scaffold.packs import check_packs
 from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.sources import check_sources, check_stored_days
 from evalchef_pipelines.store import Store
@@ -59,6 +60,7 @@ def examine(store: Store) -> Report:
         "arms": lambda: check_arms(store),
         "approval": lambda: _approval(store),
         "comparisons": lambda: check_comparisons(store),
+        "packs": lambda: check_packs(store.project),
         "store": lambda: _stored(store),
         "budget": lambda: _budget(store),
     }

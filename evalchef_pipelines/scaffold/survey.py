@@ -16,6 +16,7 @@ from evalchef_pipelines.scaffold.agent_logs import (
     speaker_column,
     uses_tools,
 )
+from evalchef_pipelines.scaffold.packs import Manifest, Pack, find_packs
 from evalchef_pipelines.scaffold.source_preview import SourcePreview, look_at
 from evalchef_pipelines.scaffold.time_query import PARSED_TIME, time_query
 from evalchef_pipelines.sources.completion import read_row
@@ -36,7 +37,7 @@ _RESULT_COLUMNS = ("item", "arm", "repeat", "input", "output", "context", "refer
 _MOST_DAYS_AT_FIRST = 28
 _MOST_NAMES_LISTED = 30
 _BASELINES = ("baseline", "control", "old", "before", "current")
-_SCORED_BY_REFERENCE = ("classification", "extraction", "retrieval")
+_NEEDS = {"reference": "the right answer", "context": "the passages", "conversation": "the conversation's id"}
 _DRIFTCUT_RULES = {
     "expected_output_type": "output_type",
     "required_substrings": "required_text",
@@ -80,7 +81,7 @@ def _plainly(value: Any) -> str:
 
 
 def survey_source(
-    given: str, folder: Path, task: str | None, *, table: str | None = None, as_suite: bool = False
+    given: str, folder: Path, pack: Pack | None, *, table: str | None = None, as_suite: bool = False
 ) -> Survey:
     """`given` is a URL, or a path from the current folder. What is written is relative to the project's `folder`."""
     look = look_at(given, table, folder)
@@ -93,7 +94,7 @@ def survey_source(
     if others.any() and not as_suite:
         frame = frame.filter(~others)
         notes.append(f"{others.sum():,} traces are left out, since the tool's own judges or experiments made them.")
-    columns = propose_columns(frame, as_suite=as_suite, of_classes=task == "classification")
+    columns = propose_columns(frame, as_suite=as_suite, of_classes=bool(pack and pack.manifest.outputs_are_classes))
     if look.settings.get("format") in RESULT_FORMATS:  # whose readers leave nothing to guess
         columns = {name: name for name in (*_RESULT_COLUMNS, "latency_ms", "cost_usd") if name in frame.columns}
     more: dict[str, Any] = {}
@@ -102,8 +103,8 @@ def survey_source(
         columns |= {"messages": text, "speaker": speaker}
     has_tools = uses_tools([read_row(row) for row in _mapped(frame.head(_ROWS_READ), columns)])
     is_whole = bool(columns.keys() & {"messages", "conversation"})
-    task = task or ("agent" if has_tools and is_whole else "rag")
-    if task == "agent" or "speaker" in columns:
+    task = (pack or find_packs(folder).default_for("tool_calls" if has_tools and is_whole else "answers")).manifest
+    if task.unit == "conversation" or "speaker" in columns:
         more["unit"] = "conversation"
     elif "conversation" in columns and "time" in columns:
         notes.append('Each answer is judged by itself. To judge whole conversations, set unit = "conversation".')
@@ -143,10 +144,12 @@ def survey_source(
     notes += _conversations(frame, columns) if "unit" in more else []
     rules = _DRIFTCUT_RULES if look.settings.get("format") == "driftcut" else {}
     checks = {name: kind for name, kind in rules.items() if Columns(frame).find(name)}
-    if task == "agent" and (expected := expected_calls(frame)):
+    if task.unit == "conversation" and (expected := expected_calls(frame)):
         checks[expected] = "tool_calls"
     settings = look.settings | more
-    return Survey("traffic" if start else "suite", settings, written, start, compared, checks, examples, notes, task)
+    return Survey(
+        "traffic" if start else "suite", settings, written, start, compared, checks, examples, notes, task.name
+    )
 
 
 def _text_column(frame: pl.DataFrame, columns: Mapped) -> str | None:
@@ -199,7 +202,7 @@ def _arms(frame: pl.DataFrame, columns: Mapped) -> list[str]:
     return sorted(filter(None, arms), key=lambda arm: arm.casefold() not in _BASELINES)
 
 
-def _gaps(frame: pl.DataFrame, columns: Mapped, task: str, tool: str | None) -> list[str]:
+def _gaps(frame: pl.DataFrame, columns: Mapped, task: Manifest, tool: str | None) -> list[str]:
     if "input" not in columns and tool == "openai-batch":
         return ["A batch's results do not hold what was asked. Put its requests in one folder with them, as path."]
     if not columns.keys() & {"input", "messages"}:
@@ -211,9 +214,10 @@ def _gaps(frame: pl.DataFrame, columns: Mapped, task: str, tool: str | None) -> 
     gaps = []
     if not columns.keys() & {"output", "messages"}:
         gaps.append("No column looks like an answer. Name it as output, or add [arms] to get answers from your app.")
-    if "reference" not in columns and task in _SCORED_BY_REFERENCE:
-        gaps.append(f"No column looks like the right answer, which {task} is scored against. Name it as reference.")
-    return gaps
+    lacking = (name for name in task.columns if name in _NEEDS and name not in columns)
+    return gaps + [
+        f"No column looks like {_NEEDS[name]}, which {task.name} needs. Name it as {name}." for name in lacking
+    ]
 
 
 def _doubts(frame: pl.DataFrame, columns: Mapped) -> list[str]:

@@ -1,11 +1,15 @@
 import json
 import random
+import re
+import subprocess
+import sys
 
 import polars as pl
 import pytest
 
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import approve_rubric, check_judging, current_pin, estimate_parts, judge_parts
+from evalchef_pipelines.judging.encoders import adopted_encoder
 from evalchef_pipelines.ladder import project_rows
 from evalchef_pipelines.monitoring.backfill import backlog
 from evalchef_pipelines.monitoring.quality import daily_quality, update_quality
@@ -157,3 +161,51 @@ def test_a_rung_that_cannot_tell_fails_from_passes_is_not_adopted(judged, cli, f
     assert refused.code == 2
     assert "Try another rung" in refused.err
     assert "first_tier" not in (root / "evalchef.toml").read_text()
+
+
+@pytest.fixture
+def tiny_encoder(tmp_path):
+    """With random weights, so that nothing is downloaded."""
+    import transformers
+
+    words = sorted({word for text in outputs(800) for word in re.findall(r"\w+", text.lower())})
+    vocabulary = {word: number for number, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words])}
+    sizes = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
+    config = transformers.BertConfig(vocab_size=len(vocabulary), initializer_range=0.1, **sizes)
+    transformers.set_seed(0)
+    transformers.BertModel(config).save_pretrained(tmp_path / "encoder")
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(tmp_path / "encoder")
+    return tmp_path / "encoder"
+
+
+@pytest.mark.services
+def test_a_fine_tuned_tier_is_safetensors_whose_hash_is_in_the_pin(judged, cli, reopen, provider, tiny_encoder):
+    store = judged()
+    options = ("--encoder", tiny_encoder, "--bound", 0.9, "--project", store.project.root)
+    assert (done := cli("ladder", "--adopt", "fine_tuned", *options)).code == 0, done.err
+    store, texts = reopen(store), outputs(60, seed=1)
+    (folder,) = store.project.root.glob("first_tier-*")
+    assert {path.suffix for path in folder.iterdir()} <= {".json", ".safetensors", ".txt"}
+    assert current_pin(store).first_tier["weights"].startswith(folder.name.removeprefix("first_tier-"))
+    found = judge(store, texts, day(2))
+    assert 0 < len(found.filter(decided_by="first_tier")) == 60 - len(provider.calls)
+
+    (folder / "model.safetensors").write_bytes(b"other weights")
+    adopted_encoder.cache_clear()
+    with pytest.raises(InputError, match="does not hold the weights that were adopted"):
+        judge(store, outputs(20, seed=2), day(3))
+
+
+@pytest.mark.services
+def test_embeddings_can_be_the_first_tier(judged, cli, reopen):
+    store = judged()
+    assert (
+        done := cli("ladder", "--adopt", "embeddings", "--bound", 0.9, "--project", store.project.root)
+    ).code == 0, done.err
+    found = judge(reopen(store), outputs(60, seed=1), day(2))
+    assert found.filter(decided_by="first_tier")["passed"].to_list()[:5] == [True] * 5
+
+
+def test_nothing_imports_torch_until_it_is_asked_for():
+    code = "import sys, evalchef_pipelines.ladder.project; sys.exit(bool({'torch', 'transformers'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -2,6 +2,7 @@ import pytest
 
 from evalchef_pipelines.errors import ExitCode
 from evalchef_pipelines.judging import approve_rubric
+from evalchef_pipelines.memo import render_markdown
 from evalchef_pipelines.planning.status import pending_work
 from evalchef_pipelines.replay import estimate_replay
 from tests.replay.projects import ARM, CHECK, RUBRIC, SUITE, bot, calls, cases, comparison, right, run
@@ -47,8 +48,22 @@ def test_a_loss_in_a_protected_slice_stops_it_whatever_the_total(make_store):
     )
     ran = run(make_store(SUITE + CHECK + comparison(EARLY, 'protect = { topic = "vip" }', "batch_size = 50"), files))
     assert (words(ran)[-1], ran.found.decision) == ("STOP", "FAIL")
-    assert ran.found.difference.estimate > 0
+    assert (ran.found.difference, ran.found.baseline.rate) == (None, None)  # its own cases are no sample of the total
     assert "topic = vip" in ran.found.reasons[0]
+
+
+def test_protected_cases_come_first_and_the_total_reuses_their_answers(make_store):
+    toml = SUITE + CHECK + ARM + comparison(EARLY, 'protect = { topic = "vip" }')
+    files = cases(1000, lambda n: "rest" if n % 20 else "vip", old=right)
+    broken = make_store(toml, files | bot('"yes" if n % 20 else "no"'))
+    found = run(broken).found
+    assert (found.decision, len(calls(broken)), estimate_replay(broken).new_calls) == ("FAIL", 10, 0)
+    assert "worse than old on protected cases" in render_markdown(found)
+
+    elsewhere = make_store(toml, files | bot('"no" if n % 20 else "yes"'))
+    found = run(elsewhere).found
+    assert (found.decision, found.n, found.difference.estimate < -0.8) == ("FAIL", 25, True)
+    assert len(calls(elsewhere)) == 50 + round(-25 * found.difference.estimate)
 
 
 @pytest.mark.parametrize(("protect", "decision"), [("", "PASS"), ('protect = { topic = "rare" }', "BLIND")])

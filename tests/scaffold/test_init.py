@@ -7,10 +7,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from evalchef_pipelines.api import packs
 from evalchef_pipelines.config import load_project
 from evalchef_pipelines.judging import check_judging
 from evalchef_pipelines.scaffold import source_preview
-from evalchef_pipelines.scaffold.project import task_names
 from evalchef_pipelines.sources import check_sources
 from evalchef_pipelines.sources.reader import TrafficReader
 from evalchef_pipelines.sources.suite import read_suite
@@ -75,7 +75,7 @@ def test_the_model_is_found_inside_a_logged_request(cli):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_starts_a_project_that_can_be_scored(cli, tmp_path, task):
-    assert task_names() == TASKS
+    assert [pack.manifest.name for pack in packs().packs] == TASKS
     written = cli("init", "new", "--task", task, "--json").json["files"]
     assert all((tmp_path / "new" / name).is_file() for name in written)
     store = open_store(load_project(tmp_path / "new"))

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from evalchef_pipelines.llm.minilm import minilm
 from evalchef_pipelines.suite.blind_spots import describe, ranked
-from evalchef_pipelines.suite.embeddings import minilm, tfidf
+from evalchef_pipelines.suite.embeddings import tfidf
 from evalchef_pipelines.suite.geometry import survey
 
 pytestmark = pytest.mark.services

@@ -64,7 +64,7 @@ CANNOT_MATTER = {
         "arms": "headers",
     },
     "It says where the work is done or kept, and whom to tell.": {
-        "project": "name state_url tables_url",
+        "project": "name pack language state_url tables_url",
         "cluster": "broker_url shards rows_per_shard wait_seconds",
         "exports": "url path prefix include_text",
         "alerts": "type url to sender on include_text",

@@ -25,8 +25,14 @@ def ladder(
     embeddings: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Add a rung on `minilm`, or on a litellm embedding model.")
     ] = None,
+    fine_tune: Annotated[bool, typer.Option("--fine-tune", help="Add a fine-tuned encoder. It takes minutes.")] = False,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The encoder to fine-tune: a Hugging Face model or a folder.")
+    ] = None,
+    human: Annotated[str | None, typer.Option(metavar="COL", help="In FILE, people's verdicts.")] = None,
     adopt: Annotated[
-        Literal["length", "keyword", "words", "characters"] | None, typer.Option(help="Make this rung the first tier.")
+        Literal["length", "keyword", "words", "characters", "embeddings", "fine_tuned"] | None,
+        typer.Option(help="Make this rung the first tier."),
     ] = None,
     bound: Annotated[float, typer.Option(help="The agreement that an adopted rung must show on held-out rows.")] = 0.98,
     audit: Annotated[float, typer.Option(help="The share of its rows that the judge still decides.")] = 0.1,
@@ -38,23 +44,33 @@ def ladder(
     """
     if file and adopt:
         raise InputError("A first tier learns from a project's own verdicts. Leave out FILE, or --adopt.")
+    if human and not file:
+        raise InputError("--human names a column of FILE. In a project, `evalchef calibrate` uses people's labels.")
+    options: dict[str, Any] = {
+        "embeddings": embeddings,
+        "encoder": encoder,
+        "bound": bound,
+        "audit": audit,
+        "rows": rows,
+    }
     if file:
         found = api.ladder_file(
-            file, score=score, conversation=conversation, embeddings=embeddings, rows=rows, project=project
+            file, score=score, conversation=conversation, human=human, fine_tune=fine_tune, project=project, **options
         )
         step = "Next: in a project, `evalchef ladder --adopt RUNG` makes a rung the first tier."
         emit(found.to_dict(), [*_table(found), step])
     elif adopt:
-        _show_adoption(project.adopt_tier(adopt, bound=bound, audit=audit, rows=rows))
+        _show_adoption(project.adopt_tier(adopt, **options))
     else:
-        _show_ladder(project.ladder(embeddings=embeddings, rows=rows), has_traffic=bool(project.config.traffic))
+        _show_ladder(project.ladder(fine_tune=fine_tune, **options), has_traffic=bool(project.config.traffic))
 
 
 def _show_ladder(result: "ProjectLadder", has_traffic: bool) -> None:
     found, usd, in_use = result.ladder, result.judge_usd_per_1000, result.first_tier
     lines = [*_table(found), f"The judge costs ${usd:,.4f} for 1,000 rows.", *(_use_lines(in_use) if in_use else [])]
     if usd and has_traffic:
-        rung = found.match.rung if found.match and found.match.rung != "embeddings" else "words"
+        best = max(found.rungs, key=lambda step: step.calls_saved)
+        rung = found.match.rung if found.match else best.rung if best.calls_saved else "words"
         lines.append(f"Next: `evalchef ladder --adopt {rung}` tests whether it can take the rows that it is sure of.")
     else:
         lines.append("Next: a first tier has nothing to save here. `evalchef calibrate` checks the judge itself.")
@@ -67,15 +83,20 @@ def _table(found: "Ladder") -> list[str]:
             step.rung,
             bracketed(step.agreement, ".1%"),
             bracketed(step.kappa, "z.2f"),
+            *([bracketed(step.kappa_with_people, "z.2f")] if step.kappa_with_people else []),
+            f"{step.calls_saved:.0%}",
             f"${step.usd_per_1000:.4f}, {step.cpu_seconds_per_1000:.2f} CPU s",
             "matches" * step.matches,
         )
         for step in found.rungs
     ]
+    people, tried = found.judge_kappa_with_people, {step.rung for step in found.rungs}
     return [
         f"{found.rows:,} distinct rows in {found.groups:,} groups, of which the judge passed {found.pass_rate:.1%}.",
-        *columns(("rung", "agreement", "kappa", "1,000 rows cost", ""), rows),
-        *(["The rung on embeddings needs --embeddings minilm, or a model."] * (found.rungs[-1].rung != "embeddings")),
+        *columns(("rung", "agreement", "kappa", *["with people"] * bool(people), "saves", "1,000 rows cost", ""), rows),
+        *([f"The judge's own kappa with people is {bracketed(people, 'z.2f')}."] if people else []),
+        *(["The rung on embeddings needs --embeddings minilm, or a model."] * ("embeddings" not in tried)),
+        *(["The fine-tuned rung needs --fine-tune."] * ("fine_tuned" not in tried)),
         found.finding(),
     ]
 

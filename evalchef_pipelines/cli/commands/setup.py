@@ -1,4 +1,4 @@
-"""`evalchef demo`, `init` and `doctor`."""
+"""`evalchef demo`, `init`, `packs` and `doctor`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -32,7 +32,7 @@ def init(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: this folder.")] = None,
     task: Annotated[
         str | None,
-        typer.Option(help="rag, agent, summary, extraction, classification or retrieval. Default: rag or agent."),
+        typer.Option("--pack", "--task", metavar="NAME", help="The kind of task, or a folder. Default: by your data."),
     ] = None,
     source: Annotated[
         str | None, typer.Option("--from", metavar="SOURCE", help="Your data: a file, a pattern or a database URL.")
@@ -79,3 +79,18 @@ def doctor(project: OpenProject) -> None:
     """
     report = project.doctor()
     emit(report.to_dict(), report.lines(), report.exit_code)
+
+
+packs_app = app.group("packs", "The kinds of task that a project can start from.", Panel.START)
+
+
+@packs_app.command("list")
+def list_(project: OpenProject) -> None:
+    """List the packs in this folder's packs/, on EVALCHEF_PACKS, installed, and built in.
+
+    Example: `evalchef packs list`
+    """
+    found = api.packs(project.folder)
+    rows = [(one.manifest.name, one.manifest.version, shorten(one.manifest.description)) for one in found.packs]
+    lines = [*columns(("Pack", "Version", "For"), rows), *found.faults, "Next: `evalchef init --pack NAME`."]
+    emit(found.to_dict(), lines)
