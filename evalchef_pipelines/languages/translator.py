@@ -92,6 +92,8 @@ class Translator:
     def _phrase(self, text: str) -> str:
         if _ONLY_FIGURES.fullmatch(text):
             return _DAY.sub(self._day, _NUMBER.sub(lambda found: found[0].translate(self._signs), text))
+        if " · " in text:
+            return " · ".join(map(self._phrase, text.split(" · ")))
         whole = sentences(text)
         pieces = whole if len(whole) > 1 else [text.strip()]
         said = [self.message(piece) or self._listed(piece) for piece in pieces]
@@ -99,7 +101,7 @@ class Translator:
 
     def _listed(self, text: str) -> str:
         """Phrases that were joined, such as a name, a colon and a sentence."""
-        for sign in (" · ", "; ", ": ", ", "):
+        for sign in ("; ", ": ", ", "):
             if sign in text:
                 return sign.join(map(self._phrase, text.split(sign, 1)))
         return self._phrase(text) if text and _ONLY_FIGURES.fullmatch(text) else text

@@ -28,7 +28,8 @@ _PANELS = {
     "usd": ("Cost", "format(datum.value, '$~r')"),
     "ms": ("Typical latency", "format(datum.value, '~r') + ' ms'"),
 }
-_DIRECTIONS = "{}      {}      {}"
+_DIRECTIONS = "{}\u200e      {}\u200e      {}"
+"""The marks keep each word at its own end of the axis, in a language that runs right to left."""
 _EPOCH = date(1970, 1, 1)
 
 _LETTER_WIDTH, _LINE_HEIGHT = 8.5, 17
