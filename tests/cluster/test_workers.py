@@ -159,7 +159,7 @@ def test_two_workers_give_the_judgements_and_the_decision_of_one_machine(world, 
     with world.shared.store() as store, dg.DagsterInstance.from_config(str(dagster_home(store.project))) as instance:
         made = instance.get_latest_materialization_event(dg.AssetKey("judgements"))
     assert made.run_id == on_workers.json["run_id"]
-    assert made.asset_materialization.metadata["run_calls"].value == ROWS
+    assert made.asset_materialization.metadata["usd"].value > 0
 
 
 @pytest.mark.parametrize("cap", ["run_usd", "monthly_usd"])

@@ -81,7 +81,6 @@ def test_the_rewards_of_tau_bench_give_the_published_figures(public_data, tmp_pa
     assert estimates(evalchef.reliability_file(file, item="task_id", score="reward").arms[0].pass_k) == PUBLISHED
     evalchef.init(tmp_path, source=file)
     project = evalchef.open(tmp_path)
-    project.approve_rubric("tester")
     assert any("pass^4" in line for line in project.run().lines())
     assert len(project.status().to_dict()["reliability"][0]["pass_k"]) == 4
     assert estimates(project.reliability("reward").arms[0].pass_k) == PUBLISHED

@@ -89,8 +89,7 @@ def test_their_logs_lead_to_our_memos_and_our_halt_leaves_their_runs_alone(compa
                 with visit(browser, f"http://127.0.0.1:{daemon.port}/{path}") as seen:
                     try:
                         expect(seen.page.locator("body")).to_contain_text(words)
-                        seen.page.get_by_role("button", name="Skip").click()  # Dagster greets a new visitor
-                        expect(seen.page.get_by_role("dialog")).to_have_count(0)
+                        seen.page.add_style_tag(content=".bp5-portal, .bp4-portal { display: none }")  # its greeting
                     finally:
                         seen.page.screenshot(path=tmp_path / f"{name}.png")
 

@@ -12,7 +12,8 @@ from tests.support.servers import free_port, is_listening, wait_until
 
 _MIDDLE = """(() => {{ const part = document.querySelector({}); part.scrollIntoView({{block: "center"}});
   const box = part.getBoundingClientRect();
-  return [box.x + box.width / 2, box.y + box.height / 2].map(Math.round) }})()"""
+  const middle = [box.x + box.width / 2, box.y + box.height / 2].map(Math.round);
+  return part.contains(document.elementFromPoint(...middle)) ? middle : null }})()"""
 
 
 class Tab:
@@ -28,7 +29,8 @@ class Tab:
             raise AssertionError(f"{error} to hold {holding!r}, on: {self.read('body', 'innerText')}") from None
 
     def click(self, selector, times=1):
-        self.click_at(*self.evaluate(_MIDDLE.format(json.dumps(selector))), times)
+        """A button takes no click in the first moment that it is shown."""
+        self.click_at(*wait_until(lambda: self.evaluate(_MIDDLE.format(json.dumps(selector))), selector, 60), times)
 
 
 class ChromiumTab(Tab):
