@@ -25,7 +25,7 @@ _TABLES = ("checks", "metrics", "criteria", "tune")
 """All that a pack may set. The caps, the models and where data goes are the user's alone."""
 
 
-class Manifest(BaseModel):
+class PackManifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
     name: str = Field(pattern=r"^\w[\w.-]*$")
@@ -40,7 +40,7 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Pack:
-    manifest: Manifest
+    manifest: PackManifest
     folder: Path
 
     def to_dict(self) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def _installed(faults: list[str]) -> Iterator[Path]:
 
 def read_pack(folder: Path) -> Pack:
     try:
-        manifest = Manifest.model_validate(_toml(folder / MANIFEST))
+        manifest = PackManifest.model_validate(_toml(folder / MANIFEST))
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{folder / MANIFEST}: {first['loc'][0]}: {first['msg']}. Correct that.") from None

@@ -16,7 +16,7 @@ from evalchef_pipelines.scaffold.agent_logs import (
     speaker_column,
     uses_tools,
 )
-from evalchef_pipelines.scaffold.packs import Manifest, Pack, find_packs
+from evalchef_pipelines.scaffold.packs import Pack, PackManifest, find_packs
 from evalchef_pipelines.scaffold.source_preview import SourcePreview, look_at
 from evalchef_pipelines.scaffold.time_query import PARSED_TIME, time_query
 from evalchef_pipelines.sources.completion import read_row
@@ -202,7 +202,7 @@ def _arms(frame: pl.DataFrame, columns: Mapped) -> list[str]:
     return sorted(filter(None, arms), key=lambda arm: arm.casefold() not in _BASELINES)
 
 
-def _gaps(frame: pl.DataFrame, columns: Mapped, task: Manifest, tool: str | None) -> list[str]:
+def _gaps(frame: pl.DataFrame, columns: Mapped, task: PackManifest, tool: str | None) -> list[str]:
     if "input" not in columns and tool == "openai-batch":
         return ["A batch's results do not hold what was asked. Put its requests in one folder with them, as path."]
     if not columns.keys() & {"input", "messages"}:

@@ -50,7 +50,8 @@ class Page(HTMLParser):
 
 def test_markup_in_any_users_text_stays_text_in_the_page():
     page, plain = Page(render_html(full(MARKUP))), Page(render_html(full()))
-    assert (page.tags - {"tspan"}, page.attributes - {"dy"}) == (plain.tags, plain.attributes)  # a chart wraps a label
+    # A chart wraps a long label.
+    assert (page.tags - {"tspan"}, page.attributes - {"dy", "x"}) == (plain.tags, plain.attributes - {"x"})
     assert f"{MARKUP}\n\n    {MARKUP}" in page.text
     assert not page.tags & {"script", "img", "image", "iframe"}
     assert all(link.startswith("#") for link in re.findall(r'<a href="([^"]*)', render_html(full(MARKUP))))

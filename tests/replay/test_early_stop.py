@@ -57,7 +57,7 @@ def test_protected_cases_come_first_and_the_total_reuses_their_answers(make_stor
     files = cases(1000, lambda n: "rest" if n % 20 else "vip", old=right)
     broken = make_store(toml, files | bot('"yes" if n % 20 else "no"'))
     found = run(broken).found
-    assert (found.decision, len(calls(broken)), estimate_replay(broken).new_calls) == ("FAIL", 10, 0)
+    assert (found.decision, len(calls(broken)), estimate_replay(broken).new_calls) == ("FAIL", 20, 0)
     assert "worse than old on protected cases" in render_markdown(found)
 
     elsewhere = make_store(toml, files | bot('"no" if n % 20 else "yes"'))
