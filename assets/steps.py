@@ -11,6 +11,7 @@ from evalchef_pipelines.errors import ExitCode
 from evalchef_pipelines.planning import watermarks
 from evalchef_pipelines.planning.work import SPENDS_TAG, Group, Launch, Spends
 from evalchef_pipelines.recovery.repair import repair_files
+from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.store import JUDGEMENTS, RECORDED_SUITE, SAMPLES, Store, Table
 from evalchef_pipelines.store.damage import damaged_paths
 from evalchef_pipelines.store.schemas.preferences import PREFERENCES
@@ -47,6 +48,7 @@ class PipelineStep:
     def tags(self) -> dict[str, str]:
         return {SPENDS_TAG: self.spends.value} if self.spends else {}
 
+    @remembering()
     def run(self, store: Store, launch: Launch) -> StepResult:
         """A step that crashes, or finds an arm or a judge down, stays due."""
         if damaged_paths(store):

@@ -13,7 +13,7 @@ from evalchef_pipelines.calibration.criteria import calibrate_criteria
 from evalchef_pipelines.calibration.record import judge_record
 from evalchef_pipelines.calibration.result import Calibration, CriterionCalibration
 from evalchef_pipelines.judging import Pin, Rubric, current_pin, project_rubric
-from evalchef_pipelines.labels.disputes import parties, ties_going_to
+from evalchef_pipelines.labels.disputes import favoured_labeller, parties, ties_going_to
 from evalchef_pipelines.labels.marks import criterion_named
 from evalchef_pipelines.labels.plans import plans_of
 from evalchef_pipelines.labels.storage import (
@@ -23,8 +23,10 @@ from evalchef_pipelines.labels.storage import (
     all_labels,
     disputed_labels,
     items_with_labels,
+    labels_digest,
     texts_of,
 )
+from evalchef_pipelines.remembering import remembered
 from evalchef_pipelines.sources.earlier import texts_set_aside
 from evalchef_pipelines.stats import Agreement, Stratum, corrected_rate, count_stratum, labeller_agreement
 from evalchef_pipelines.store import CRITERIA, JUDGEMENTS, SAMPLE_KEY, RecordKind, Store
@@ -141,6 +143,12 @@ def calibrate_project(store: Store) -> Calibration:
 
     Where labels are disputed, the figures are the least favourable to the judge, and a status must hold for each party.
     """
+    pin = current_pin(store).id
+    inputs = (labels_digest(store), store.tables.version(JUDGEMENTS), repr(judge_record(store, pin)))
+    return remembered(("calibration", store.id, pin, favoured_labeller(), inputs), lambda: _least_favourable(store))
+
+
+def _least_favourable(store: Store) -> Calibration:
     since = store.now() - timedelta(days=store.project.config.calibration.valid_days)
     disputes = disputed_labels(store).filter(pl.col("labelled_at").max().over("text_hash") >= since, kind="verdict")
     readings = []

@@ -5,9 +5,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from evalchef_pipelines.remembering import remembered
+
 
 def imported_files(start: Path, root: Path) -> list[Path]:
     """Directly or not: modules in the project's folder `root`, beside `start`, or in `start`'s own package."""
+    return remembered(("imports", start, root), lambda: _followed(start, root))
+
+
+def _followed(start: Path, root: Path) -> list[Path]:
     top = start
     while (top.parent / "__init__.py").is_file():
         top = top.parent

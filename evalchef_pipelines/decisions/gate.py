@@ -14,7 +14,7 @@ from evalchef_pipelines.comparison.result import Decision, Resolution
 from evalchef_pipelines.comparison.specs import find_comparisons, is_automatic
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.decisions.candidates import as_written
-from evalchef_pipelines.decisions.inputs import Calibrate, calibration_once, changed_inputs
+from evalchef_pipelines.decisions.inputs import changed_inputs
 from evalchef_pipelines.decisions.lapses import lacks_approval, lapses
 from evalchef_pipelines.decisions.project import active_comparisons
 from evalchef_pipelines.decisions.weighing import PINS_DIFFER
@@ -26,6 +26,7 @@ from evalchef_pipelines.monitoring.acks import record_ack
 from evalchef_pipelines.monitoring.drift import DriftAlarm, all_alarms, open_alarms
 from evalchef_pipelines.monitoring.silence import why_monitoring_stopped
 from evalchef_pipelines.monitoring.swaps import record_swaps, unopened_comparisons
+from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.replay.plan import replayed_parts
 from evalchef_pipelines.rules import undecided
 from evalchef_pipelines.serialising import NotebookView, json_fields
@@ -96,17 +97,15 @@ class Gate(NotebookView):
         return [line for case in self.cases for line in case.lines()] + warnings + overall
 
 
+@remembering()
 def read_gate(store: Store, name: str | None = None) -> Gate:
     alarms = [alarm for alarm in open_alarms(store) if name in (None, alarm.name)]
     if name is None:
         specs = [*active_comparisons(store), *unopened_comparisons(store)]
     else:
         specs = [] if alarms else find_comparisons(store, name)
-    calibrate = calibration_once(store)
     warnings = tuple(f"Monitoring has stopped. {reason}" for reason in why_monitoring_stopped(store))
-    return Gate(
-        as_written(store, specs, [current_decision(store, spec, calibrate) for spec in specs]), alarms, warnings
-    )
+    return Gate(as_written(store, specs, [current_decision(store, spec) for spec in specs]), alarms, warnings)
 
 
 def checked_gate(store: Store, name: str | None = None) -> Gate:
@@ -117,7 +116,7 @@ def checked_gate(store: Store, name: str | None = None) -> Gate:
     return read_gate(store, name)
 
 
-def current_decision(store: Store, spec: ComparisonSpec, calibrate: Calibrate | None = None) -> Comparison:
+def current_decision(store: Store, spec: ComparisonSpec) -> Comparison:
     """The stored decision, or BLIND: there is none, what it rested on has changed, or it is a PASS that lapsed."""
     stored = find_decision(store, spec.name)
     if stored is None:
@@ -126,7 +125,7 @@ def current_decision(store: Store, spec: ComparisonSpec, calibrate: Calibrate | 
     if stored.decision == "PASS" and (damaged := _damaged_evidence(store, spec, stored)):
         finding = Finding("damaged_file", "blind", {"files": damaged}, (Remedy("repair"),))
         return undecided(question_of(store, spec), finding)
-    if changed := changed_inputs(store, spec, stored, calibrate):
+    if changed := changed_inputs(store, spec, stored):
         remedies = (Remedy("approve_rubric"),) if lacks_approval(store) else _RUN
         findings = [Finding("out_of_date", "blind", {"last": stored.decision, "changed": changed}, remedies)]
     else:

@@ -3,9 +3,7 @@
 Nothing here reads a source, so `gate` needs no credentials. Stored decisions hold the digests: do not change one.
 """
 
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -24,6 +22,7 @@ from evalchef_pipelines.labels.external import label_source_versions, pulled_und
 from evalchef_pipelines.labels.storage import all_labels, disputed_labels, items_with_labels
 from evalchef_pipelines.model.versions import Versions, changed
 from evalchef_pipelines.monitoring.backfill import backlog
+from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.replay.arms import definition_of
 from evalchef_pipelines.replay.arms.definition import code_of
 from evalchef_pipelines.replay.pairwise_judge import pin_of, settings_of
@@ -57,19 +56,10 @@ _NO_BEARING: dict[str, Any] = {
 }
 
 
-Calibrate = Callable[[], Calibration]
-
-
-def calibration_once(store: Store) -> Calibrate:
-    """For a caller that looks at several comparisons: calibration is the dearest input, and is the same for all."""
-    return cache(partial(calibrate_project, store))
-
-
-def changed_inputs(
-    store: Store, spec: ComparisonSpec, decision: Comparison, calibrate: Calibrate | None = None
-) -> list[str]:
+@remembering()
+def changed_inputs(store: Store, spec: ComparisonSpec, decision: Comparison) -> list[str]:
     """Why a stored decision is out of date. Empty when it is current."""
-    then, now = decision.fingerprint, input_versions(store, spec, calibrate)
+    then, now = decision.fingerprint, input_versions(store, spec)
     if "rows" not in then:
         then = _completed(store, spec, decision, now)
     names = changed(then, now)
@@ -97,13 +87,13 @@ def _is_of_earlier_source(store: Store, old: Comparison) -> bool:
     return is_replaced or bool(of_other_sources(store.project, store.tables.entries(SAMPLES, parts)))
 
 
-def input_versions(store: Store, spec: ComparisonSpec, calibrate: Calibrate | None = None) -> Versions:
+def input_versions(store: Store, spec: ComparisonSpec) -> Versions:
     """The inputs as they are now."""
     parts = parts_of(store, spec)
     files = store.tables.entries(SAMPLES, [*parts, *replayed_parts(store, spec)])
     files += store.tables.entries(JUDGEMENTS, parts)
     files += store.tables.entries(PREFERENCES, [f"{spec.on}/{spec.name}"]) if spec.pairwise else []
-    found = {**file_versions(store, spec), **label_versions(store, spec, calibrate)}
+    found = {**file_versions(store, spec), **label_versions(store, spec)}
     unusable = [file.summary["unusable"] for file in files if file.summary.get("unusable")]
     found["rows"] = digest([*(file.digest for file in files), *unusable])
     coverage = store.project.config.coverage
@@ -144,7 +134,7 @@ def functions_of(store: Store, spec: ComparisonSpec) -> list[str]:
     return [*(metric.function for metric in store.project.config.metrics if metric.function), *spec.rules]
 
 
-def label_versions(store: Store, spec: ComparisonSpec, calibrate: Calibrate | None = None) -> Versions:
+def label_versions(store: Store, spec: ComparisonSpec) -> Versions:
     """The comparison's own labels. Others count if it rests on the calibration, or they show an untrusted judge."""
     items = items_with_labels(store, series_of(spec))
     given = items.drop_nulls("verdict").select("label_id", "verdict").rows()
@@ -153,9 +143,8 @@ def label_versions(store: Store, spec: ComparisonSpec, calibrate: Calibrate | No
         return found
     if votes := labels_on(store, spec, items).select("text_hash", "labeller", "verdict").sort(pl.all()).rows():
         found["labels given"] = digest(votes)
-    calibrate = calibrate or calibration_once(store)
     if spec.evidence != "labels" and not spec.pairwise:
-        calibration = calibrate()
+        calibration = calibrate_project(store)
         standing = calibration.standing()
         if standing.untrusted:
             found["calibration"] = "untrusted"
@@ -166,7 +155,7 @@ def label_versions(store: Store, spec: ComparisonSpec, calibrate: Calibrate | No
         if spec.evidence == "calibrated" and standing.revoked:
             found["calibration"] += ", revoked"
     heeds_criteria = not spec.pairwise and (spec.evidence != "labels" or spec.protect_criteria)
-    if heeds_criteria and (of_criteria := _trust_in_criteria(calibrate(), spec)):
+    if heeds_criteria and (of_criteria := _trust_in_criteria(calibrate_project(store), spec)):
         found["calibration"] = f"{found.get('calibration', '')}/{digest(of_criteria)}"
     return found
 

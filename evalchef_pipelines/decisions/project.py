@@ -41,6 +41,7 @@ from evalchef_pipelines.monitoring.swaps import (
     recorded_swaps,
     unrecorded_swaps,
 )
+from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.rules import undecided
 from evalchef_pipelines.store import EARLIER_SAMPLES, Store, traffic_part
 from evalchef_pipelines.store.used_files import function_files, function_files_version, note_function_files
@@ -160,6 +161,7 @@ def decide_all(store: Store, run: str | None = None) -> Decided:
     return decided
 
 
+@remembering()
 def decide_again(
     store: Store, only: list[ComparisonSpec] | None = None, *, draw_labels: bool = True
 ) -> list[Comparison]:

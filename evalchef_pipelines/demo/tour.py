@@ -99,7 +99,7 @@ def run_demo(folder: Path, notify: Callable[[str], None]) -> Demo:
     notify("Sampling it, asking six candidates the suite's questions, and judging every answer.")
     project.run(groups=["traffic", "suite", "swaps"])
     notify(f"Giving {label_from_truth(project, log)} synthetic labels, then calibrating and deciding.")
-    summary = project.run(groups=["trust", "decisions", "weekly"])
+    summary = project.run()
     decided = {found.name: found for found in summary.gate.comparisons}
     others = [decided[spec.name] for spec in project.config.comparisons if spec.on == "suite"]
     return Demo(folder, decided[COMPARISON], others, Path(summary.memos[COMPARISON]))

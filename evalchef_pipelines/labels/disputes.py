@@ -21,6 +21,10 @@ def ties_going_to(labeller: str) -> Iterator[None]:
         _FAVOURED.reset(token)
 
 
+def favoured_labeller() -> str | None:
+    return _FAVOURED.get()
+
+
 def contested(given: pl.DataFrame, valid: timedelta) -> pl.DataFrame:
     """Each person's latest label on the texts where people differ, with `leads`: no other verdict is commoner.
 

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.sql.money import replies
@@ -60,6 +59,8 @@ def look_up(connection: sa.Connection, keys: Sequence[str]) -> dict[str, Reply]:
 @cache
 def upsert(is_postgres: bool, table: sa.Table) -> sa.Insert:
     """Built once: building it costs more than running it."""
+    from sqlalchemy.dialects import postgresql, sqlite
+
     insert = (postgresql if is_postgres else sqlite).insert(table)
     replaced = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
     statement: sa.Insert = insert.on_conflict_do_update(index_elements=table.primary_key, set_=replaced)

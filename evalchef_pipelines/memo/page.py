@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from evalchef_pipelines import languages, wording
 from evalchef_pipelines.memo import escaping, tables
 from evalchef_pipelines.memo.document import Block, Document, IntervalChart, TradeOffChart, TrendChart
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 MOST_CHART_ROWS = 10
 MOST_TABLE_ROWS = 500
@@ -55,8 +57,10 @@ def _drawings(chart: IntervalChart | TradeOffChart | TrendChart) -> dict[str, Ma
 
 
 @cache
-def html_environment(package: str = "evalchef_pipelines.memo") -> Environment:
+def html_environment(package: str = "evalchef_pipelines.memo") -> "Environment":
     """For the templates of `package`. It escapes every value, and has the filters for users' text."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader(package),
         autoescape=True,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
 
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.memo.sentences import sentence
@@ -126,3 +127,7 @@ def _stages(
 
 def _counts(days: Sequence[DayQuality]) -> tuple[list[float], list[float]]:
     return [(day.rate or 0) * day.effective_rows for day in days], [day.effective_rows for day in days]
+
+
+def failing_rows_path(store: Store, alarm: DriftAlarm) -> Path:
+    return store.project.memos_dir / "reports" / f"{alarm.name}-rows.csv"

@@ -9,8 +9,7 @@ import polars as pl
 from evalchef_pipelines.labels import erase_label_text
 from evalchef_pipelines.labels.screens import erase_drafts
 from evalchef_pipelines.llm import prune_cache
-from evalchef_pipelines.monitoring.drift import all_alarms
-from evalchef_pipelines.monitoring.triage import failing_rows_path
+from evalchef_pipelines.monitoring.drift import all_alarms, failing_rows_path
 from evalchef_pipelines.store import (
     CRITERIA,
     EARLIER_SAMPLES,

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from pathlib import Path
 
 import polars as pl
 
@@ -18,7 +17,7 @@ from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.memo import MemoPaths, changes, criteria, write_document
 from evalchef_pipelines.memo.document import Document, Link, Notice, Section, TextTable
 from evalchef_pipelines.memo.sentences import FALLEN_CRITERIA
-from evalchef_pipelines.monitoring.drift import DriftAlarm, open_alarms
+from evalchef_pipelines.monitoring.drift import DriftAlarm, failing_rows_path, open_alarms
 from evalchef_pipelines.monitoring.swaps import recorded_swaps
 from evalchef_pipelines.monitoring.topics import slice_rates, slices_section, weakest_slice
 from evalchef_pipelines.monitoring.trend import trend_chart
@@ -49,10 +48,6 @@ class Triage:
 
 
 _KIND = RecordKind("triage", Triage)
-
-
-def failing_rows_path(store: Store, alarm: DriftAlarm) -> Path:
-    return store.project.memos_dir / "reports" / f"{alarm.name}-rows.csv"
 
 
 def triage_alarms(store: Store) -> dict[str, MemoPaths]:

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.config.hashing import digest
-from evalchef_pipelines.decisions.inputs import calibration_once, changed_inputs, unread_edits
+from evalchef_pipelines.decisions.inputs import changed_inputs, unread_edits
 from evalchef_pipelines.decisions.project import active_comparisons
 from evalchef_pipelines.errors import ApprovalError, InputError
 from evalchef_pipelines.judging import arm_counts, current_pin, parts_to_judge, require_approval, resumable_since
@@ -23,6 +23,7 @@ from evalchef_pipelines.planning.days import days_due, last_reread, unfinished_r
 from evalchef_pipelines.planning.retries import MOST_TRIES, RetryState, count_try, forget_tries, retry_state
 from evalchef_pipelines.planning.upstream import days_awaited, stored_upstream
 from evalchef_pipelines.planning.work import Cause, Group, Spends, Work
+from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.replay import parts_judged_whole
 from evalchef_pipelines.sources import days_to_sample
 from evalchef_pipelines.sources.reads import failed_reads
@@ -133,7 +134,7 @@ def _due(store: Store, hold: Hold, versions: Versions, remarks: list[str]) -> It
     to_judge = _days(_payable(store, due.pin, due.fresh, hold, remarks))
     days = days_due(store) | to_judge
     is_new = bool(to_judge) or len(store.tables.entries(SAMPLES, map(traffic_part, days))) < len(days)
-    is_stale = watermarks.is_due(store, "memos", versions) or _has_decision_to_remake(store)
+    is_stale = watermarks.is_due(store, "memos", versions) or has_decision_to_remake(store)
     groups = {Group.TRAFFIC} if days and (is_new or is_stale) else set()
     other_parts = parts_to_judge(store, parts_judged_whole(store))
     steps = watermarks.suite_steps(store.project.config)
@@ -183,13 +184,13 @@ def _spans(days: Iterable[date], awaited: list[date]) -> list[tuple[date, ...]]:
     return spans[::-1] or [()]
 
 
-def _has_decision_to_remake(store: Store) -> bool:
+@remembering()
+def has_decision_to_remake(store: Store) -> bool:
     """Whether the gate finds a decision out of date for a reason that deciding again would remove."""
-    calibrate = calibration_once(store)
     for spec in active_comparisons(store):
         with suppress(InputError):  # the run reports it
             old = find_decision(store, spec.name)
-            if old and set(changed_inputs(store, spec, old, calibrate)) - set(unread_edits(store, spec)):
+            if old and set(changed_inputs(store, spec, old)) - set(unread_edits(store, spec)):
                 return True
     return False
 

@@ -22,6 +22,7 @@ from evalchef_pipelines.planning.due import current_hold, stalled_runs
 from evalchef_pipelines.planning.first_steps import STEPS, Stage, stage_of
 from evalchef_pipelines.planning.retirement import coming_retirements
 from evalchef_pipelines.planning.silence import silences
+from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.replay import parts_judged_whole
 from evalchef_pipelines.serialising import NotebookView, json_value
 from evalchef_pipelines.sources import days_to_sample
@@ -167,6 +168,7 @@ def pending_work(store: Store) -> Pending:
     )
 
 
+@remembering()
 def project_status(store: Store) -> Status:
     pin, last_run, spend = current_pin(store), watermarks.last_run(store), spend_status(store)
     latest = [days[-1] for days in rated_days_by_arm(store, pin.id).values()]

@@ -15,6 +15,7 @@ from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import current_pin, resumable_since
 from evalchef_pipelines.labels import labels_digest
 from evalchef_pipelines.model.versions import Versions, changed
+from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.sources.reads import LABELS, failed_reads
 from evalchef_pipelines.sources.versions import suite_versions
 from evalchef_pipelines.store import JUDGEMENTS, RECORDED_SUITE, SAMPLES, RecordKind, Store
@@ -43,6 +44,7 @@ class Watermark:
 _KIND = RecordKind("mark", Watermark)
 
 
+@remembering()
 def project_versions(store: Store) -> Versions:
     """All that any step depends on. The day is part of `settings`, since a source in a database changes unseen."""
     project, config = store.project, store.project.config

@@ -17,7 +17,7 @@ from evalchef_pipelines.memo import list_memos
 from evalchef_pipelines.recovery.archive import PROJECT, STATE, TABLES, Manifest, refusal, stays_inside, unpack
 from evalchef_pipelines.recovery.backup import MOST_FILE_BYTES, back_up
 from evalchef_pipelines.serialising import JsonModel
-from evalchef_pipelines.sources.relation import find_files
+from evalchef_pipelines.sources.paths import find_files
 from evalchef_pipelines.store import Store, open_store, spend_note
 from evalchef_pipelines.store.blobs import Blobs
 from evalchef_pipelines.store.database import Database, sqlite_at, state_address

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from evalchef_pipelines.replay.arms import ask_again, check_arms
     from evalchef_pipelines.replay.deciding import rows_for
     from evalchef_pipelines.replay.estimating import estimate_arms, estimate_replay
-    from evalchef_pipelines.replay.running import Replay, Replayed, parts_judged_whole, prefer_recorded
+    from evalchef_pipelines.replay.plan import parts_judged_whole
+    from evalchef_pipelines.replay.running import Replay, Replayed, prefer_recorded
 else:
     __getattr__ = loader(__name__)

@@ -18,9 +18,9 @@ from evalchef_pipelines.replay.answers import as_cases, lacking, stored
 from evalchef_pipelines.replay.arms import ArmClient
 from evalchef_pipelines.replay.pairwise import PendingPairs
 from evalchef_pipelines.replay.pairwise_judge import Pair, PairwiseJudge, free_preference, pairs_in
-from evalchef_pipelines.replay.plan import ReplayPlan, plan_of, plan_of_arm
+from evalchef_pipelines.replay.plan import ReplayPlan, parts_judged_whole, plan_of, plan_of_arm
 from evalchef_pipelines.replay.rows import read_gathered
-from evalchef_pipelines.replay.running import lone_arms, parts_judged_whole, replayed_specs
+from evalchef_pipelines.replay.running import lone_arms, replayed_specs
 from evalchef_pipelines.store import Store
 
 _ASSUMED_ANSWER = "word " * 150

@@ -9,6 +9,8 @@ from functools import cached_property
 
 import polars as pl
 
+from evalchef_pipelines import sources
+from evalchef_pipelines.comparison import parts_of
 from evalchef_pipelines.comparison.loading import require_arms
 from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.config import CONFIG_FILE
@@ -17,8 +19,7 @@ from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.sources import AnswerSource
 from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.replay.arms import definition_of
-from evalchef_pipelines.sources import read_cases
-from evalchef_pipelines.sources.suite import CASE_COLUMNS
+from evalchef_pipelines.sources.completion import CASE_COLUMNS
 from evalchef_pipelines.store import RECORDED_SUITE, SAMPLES, RecordKind, Store, day_of, traffic_part
 
 ARM_PARTS = "suite/arm/"
@@ -151,7 +152,7 @@ def _suite_side(store: Store, role: str, arm: str) -> Side:
 def _suite_plan(store: Store, sides: tuple[Side, ...], repeats: int, seed: int) -> ReplayPlan:
     suite = store.project.config.suite
     assert suite
-    cases = read_cases(store.project).with_columns(weight=pl.lit(1.0), day=pl.lit(None, pl.Date))
+    cases = sources.read_cases(store.project).with_columns(weight=pl.lit(1.0), day=pl.lit(None, pl.Date))
     if not any(side.is_asked for side in sides):
         answers = store.tables.read(SAMPLES, [side.part for side in sides], columns=["item", "arm"])
         cases = cases.join(answers.filter(pl.col("arm").is_in([side.arm for side in sides])), on="item", how="semi")
@@ -251,3 +252,16 @@ def _draws(names: pl.Series, salt: str) -> pl.Series:
     """A number from 0 to 1 for each name. Not polars' hash, which may change with its version."""
     hashes = (hashlib.blake2b(f"{salt}/{name}".encode(), digest_size=6).digest() for name in names)
     return pl.Series([int.from_bytes(value) / 2**48 for value in hashes], dtype=pl.Float64)
+
+
+def parts_judged_whole(store: Store) -> list[str]:
+    """The parts of suites and replays whose every row should have a verdict.
+
+    A comparison that stops early judges only what it takes, and a pairwise one needs no rubric.
+    """
+    specs = [spec for spec in store.project.config.comparisons if spec.on != "traffic"]
+    whole = [spec for spec in specs if not (spec.early_stop or spec.pairwise)]
+    parts = {part for spec in whole for part in parts_of(store, spec)}
+    if all(spec in whole for spec in specs if spec.on == "suite"):
+        parts |= {entry.part for entry in store.tables.entries(SAMPLES, prefix="suite/")}
+    return sorted(parts)

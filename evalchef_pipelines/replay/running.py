@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from evalchef_pipelines.comparison import Loaded, parts_of
+from evalchef_pipelines.comparison import Loaded
 from evalchef_pipelines.config import CONFIG_FILE
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.secrets import scrub
@@ -58,19 +58,6 @@ def lone_arms(store: Store) -> list[str]:
     """A project that compares nothing yet sends its suite through every arm."""
     config = store.project.config
     return list(config.arms) if config.suite and all(spec.on == "traffic" for spec in config.comparisons) else []
-
-
-def parts_judged_whole(store: Store) -> list[str]:
-    """The parts of suites and replays whose every row should have a verdict.
-
-    A comparison that stops early judges only what it takes, and a pairwise one needs no rubric.
-    """
-    specs = [spec for spec in store.project.config.comparisons if spec.on != "traffic"]
-    whole = [spec for spec in specs if not (spec.early_stop or spec.pairwise)]
-    parts = {part for spec in whole for part in parts_of(store, spec)}
-    if all(spec in whole for spec in specs if spec.on == "suite"):
-        parts |= {entry.part for entry in store.tables.entries(SAMPLES, prefix="suite/")}
-    return sorted(parts)
 
 
 def prefer_recorded(store: Store) -> None:

@@ -7,12 +7,12 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import dagster as dg
 from dagster_shared.error import SerializableErrorInfo
 
-from evalchef_pipelines.assets.reporting import halt_in
+from evalchef_pipelines.assets.reporting import WITHIN_BUDGET, halt_in
 from evalchef_pipelines.config.secrets import scrub
 from evalchef_pipelines.definitions import build_definitions, placed
 from evalchef_pipelines.errors import EvalChefError, ExitCode, error_for, storage_error
@@ -21,6 +21,7 @@ from evalchef_pipelines.planning.own_runs import project_tag
 from evalchef_pipelines.planning.placement import ProjectLoadError
 from evalchef_pipelines.planning.reads import begin_run
 from evalchef_pipelines.planning.work import JOB, TUNE_JOB, Cause, Launch, Work, run_lock
+from evalchef_pipelines.runner.finished import Finished, StepFault
 from evalchef_pipelines.runner.instance import dagster_home, variables_restored
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.tuning.plan import plan_of
@@ -31,26 +32,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 Execution = dg.ExecuteInProcessResult | dg.JobExecutionResult
 
 _INTERRUPTS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
-
-
-@dataclass(frozen=True)
-class StepFault:
-    message: str
-    exit_code: ExitCode
-
-
-@dataclass(frozen=True)
-class Finished:
-    run_id: str
-    charged_to: str
-    faults: list[StepFault]
-    warnings: list[str]
-    halt: str | None = None
-    """The cap that made a step defer some of its work."""
-
-    def raise_fault(self) -> None:
-        for fault in self.faults:
-            raise error_for(fault.exit_code, fault.message)
+_TRIED_AGAIN = (WITHIN_BUDGET, "nothing_amiss", "failures_sorted", "contract")
 
 
 class Runner:
@@ -78,14 +60,16 @@ class Runner:
         # Dagster skips all that is downstream of unfinished days. It is decided on the verdicts that there are.
         if skipped := [dg.AssetKey(str(event.step_key)) for event in first.all_events if event.is_step_skipped]:
             results.append(self._execute(skipped, replace(work, days=(), charged_to=charged_to), progress, notify))
-        faults, notes = [fault for result in results for fault in _faults_of(result)], []
+        faults = [fault for result in results for fault in _faults_of(result)]
         checks = [check for result in results for check in result.get_asset_check_evaluations()]
         for check in checks:
             if not check.passed and (code := check.metadata.get("exit_code")):
                 faults.append(StepFault(str(check.description), ExitCode(int(str(code.value)))))
-            elif not check.passed and "is_a_finding" not in check.metadata:  # the summary gives those
-                notes += str(check.description).splitlines()
-        return Finished(first.run_id, charged_to, list(dict.fromkeys(faults)), notes, halt_in(checks))
+        is_whole = not faults and all(check.passed for check in checks if check.check_name in _TRIED_AGAIN)
+        lasting = _warnings([check for check in checks if check.asset_key.path[-1] != "samples"]) if is_whole else None
+        return Finished(
+            first.run_id, charged_to, list(dict.fromkeys(faults)), _warnings(checks), halt_in(checks), lasting
+        )
 
     def tune(
         self, *, again: bool, allow_scripts: bool, progress: Progress | None, notify: Callable[[str], None]
@@ -144,6 +128,14 @@ def runner_for(store: Store) -> Iterator[Runner]:
     finally:
         if threading.current_thread() is threading.main_thread() and handler is not None:
             signal.signal(signal.SIGTERM, handler)
+
+
+def _warnings(checks: Sequence[dg.AssetCheckEvaluation]) -> list[str]:
+    """Without the faults and the findings, which the summary gives."""
+    failed = [check for check in checks if not check.passed and "is_a_finding" not in check.metadata]
+    return [
+        line for check in failed if not check.metadata.get("exit_code") for line in str(check.description).splitlines()
+    ]
 
 
 def _faults_of(result: Execution) -> list[StepFault]:

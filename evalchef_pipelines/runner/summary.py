@@ -15,7 +15,9 @@ from evalchef_pipelines.memo import list_memos
 from evalchef_pipelines.monitoring.backfill import Backfill, waiting_backfill
 from evalchef_pipelines.planning.status import project_tally
 from evalchef_pipelines.planning.work import Cause, Group, Work
-from evalchef_pipelines.runner.once import Finished, runner_for
+from evalchef_pipelines.remembering import remembering
+from evalchef_pipelines.runner.finished import Finished
+from evalchef_pipelines.runner.idle import note_run, repeat_of_last_run
 from evalchef_pipelines.serialising import NotebookView, json_value
 from evalchef_pipelines.sinks.alerts import record_failure, send_alerts
 from evalchef_pipelines.store import Store, traffic_part
@@ -60,6 +62,7 @@ class RunSummary(NotebookView):
     def to_dict(self) -> dict[str, Any]:
         return {
             "run_id": self.finished.run_id,
+            "was_due": self.finished.was_due,
             "ok": not self.exit_code,
             "pin": self.tally.pin,
             **self.tally.row_counts(),
@@ -79,7 +82,8 @@ class RunSummary(NotebookView):
         tally = self.tally
         counts = f"{tally.scored:,} rows are scored, {tally.unscored:,} unscored and {tally.deferred:,} deferred."
         counts = counts if tally.scored or tally.unscored or tally.deferred else "No row needed a judge or a check."
-        lines = [f"{counts} This run cost {dollars(self.spend.run_spent_usd)}."]
+        idle = "" if self.finished.was_due else "Nothing was due. "
+        lines = [f"{idle}{counts} This run cost {dollars(self.spend.run_spent_usd)}."]
         lines += [f"{arm.describe()}." for arm in self.reliability if not self.gate.comparisons]
         for case in self.gate.cases:
             lines += [*case.lines(), *([f"{'':<7}Memo: {self.memos[case.name]}"] if case.name in self.memos else [])]
@@ -104,8 +108,20 @@ def run_and_summarize(store: Store, work: Work, progress: Progress | None, notif
     require_approval(store.project)
     if work.groups == frozenset(Group):
         withdraw_misjudged(store, map(traffic_part, work.days if work.cause is Cause.ASKED else ()))
+    with remembering():
+        if finished := repeat_of_last_run(store, work):
+            return _summary(store, finished)
+    from evalchef_pipelines.runner.once import runner_for
+
     with runner_for(store) as runner:
         finished = runner.run(work, progress, notify)
+    summary = _summary(store, finished)
+    note_run(store, work, finished)
+    return summary
+
+
+@remembering()
+def _summary(store: Store, finished: Finished) -> RunSummary:
     finished = replace(finished, warnings=[*gap_warnings(store), *finished.warnings])
     if finished.faults:
         record_failure(store, finished.run_id, finished.faults[0].message)

@@ -19,7 +19,8 @@ from evalchef_pipelines.sources.expressions import column
 from evalchef_pipelines.sources.files.content import first_bytes
 from evalchef_pipelines.sources.formats import detect_format, read_spend_logs
 from evalchef_pipelines.sources.loading import load_files, text_frame
-from evalchef_pipelines.sources.relation import Relation, find_files, open_relation
+from evalchef_pipelines.sources.paths import find_files
+from evalchef_pipelines.sources.relation import Relation, open_relation
 from evalchef_pipelines.sources.values import as_text
 
 _ROWS_LOOKED_AT = 5_000

@@ -28,6 +28,8 @@ from evalchef_pipelines.sources.values import (
 )
 from evalchef_pipelines.store import SAMPLES
 
+CASE_COLUMNS = ("item", "input", "context", "reference", "conversation", "slices", "fields")
+
 
 def text_hash(row: Row) -> str:
     whole = [row["transcript"]] if row.get("is_conversation") else []

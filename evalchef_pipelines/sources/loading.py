@@ -14,7 +14,8 @@ from evalchef_pipelines.sources.files import Columns, name_key, read_table
 from evalchef_pipelines.sources.files.values import plain
 from evalchef_pipelines.sources.formats import read_format, read_spend_logs
 from evalchef_pipelines.sources.mapping import ColumnMap, Row, section_of
-from evalchef_pipelines.sources.relation import find_files, label_of, open_relation
+from evalchef_pipelines.sources.paths import find_files
+from evalchef_pipelines.sources.relation import label_of, open_relation
 from evalchef_pipelines.sources.values import as_text
 
 _NO_CLOCK = r"^[^:]*(?: 00:00:00)?$"  # a workbook gives its dates a midnight

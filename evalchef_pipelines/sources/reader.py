@@ -36,8 +36,9 @@ from evalchef_pipelines.sources.formats import read_langfuse_api
 from evalchef_pipelines.sources.formats.flaws import not_traffic
 from evalchef_pipelines.sources.loading import is_spend_log_table, load_files, parse_columns
 from evalchef_pipelines.sources.mapping import ColumnMap, Place, Row, map_columns, never_held
+from evalchef_pipelines.sources.paths import find_files
 from evalchef_pipelines.sources.query import DayQuery
-from evalchef_pipelines.sources.relation import Relation, find_files, label_of, open_relation
+from evalchef_pipelines.sources.relation import Relation, label_of, open_relation
 from evalchef_pipelines.sources.schedule import day_bounds
 from evalchef_pipelines.sources.spend_logs import decode_spend_logs, map_spend_logs
 from evalchef_pipelines.sources.thresholds import Candidate, Draw, Fetch, SamplingGroup, draw

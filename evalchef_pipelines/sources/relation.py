@@ -19,6 +19,7 @@ from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.sources.connections import FRAME_TABLE, Connection, connect, connect_duckdb
 from evalchef_pipelines.sources.mapping import Row
 from evalchef_pipelines.sources.partitions import INGESTION_TIME, Partition
+from evalchef_pipelines.sources.paths import find_files
 
 if TYPE_CHECKING:
     from evalchef_pipelines.sources.bigquery import BigQuery, TableFacts
@@ -107,23 +108,6 @@ def label_of(source: Source) -> str:
     if source.table is not None:
         return f'table "{source.table}"'
     return "the query" if source.query else "the API"
-
-
-def find_files(project: Project, pattern: str) -> list[Path]:
-    named = project.path(pattern)
-    if named.is_file():
-        return [named]
-    if "://" in pattern:
-        raise InputError(f'evalchef.toml: path = "{pattern}" is not on this machine. Mount or copy the files here.')
-    wanted = f"{glob.escape(str(named))}/**" if named.is_dir() else str(Path(pattern).expanduser())
-    matches = [project.root / name for name in glob.glob(wanted, root_dir=project.root, recursive=True)]  # noqa: PTH207
-    # Spark leaves _SUCCESS beside its files, and Excel ~$name beside an open one.
-    files = sorted(path for path in matches if path.is_file() and not path.name.startswith(("_", "~$")))
-    if not files:
-        beside = sorted(path.name for path in named.parent.glob("[!.]*"))
-        hint = suggest(named.name, beside, f"In {named.parent}")
-        raise InputError(f'evalchef.toml: path = "{pattern}" matches no file. {hint}')
-    return files
 
 
 @contextmanager

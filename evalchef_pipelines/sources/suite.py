@@ -10,9 +10,10 @@ from evalchef_pipelines.config import Project
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.sources import Suite
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.remembering import remembered
 from evalchef_pipelines.sources.amounts import with_amounts
 from evalchef_pipelines.sources.cleaning import clean, is_structural, text_readable
-from evalchef_pipelines.sources.completion import read_row, samples_frame
+from evalchef_pipelines.sources.completion import CASE_COLUMNS, read_row, samples_frame
 from evalchef_pipelines.sources.conversations import assemble, group_conversations
 from evalchef_pipelines.sources.expectations import expect
 from evalchef_pipelines.sources.feedback import read_feedback
@@ -28,8 +29,6 @@ from evalchef_pipelines.sources.unusable import count_unusable
 from evalchef_pipelines.sources.values import as_name, to_json
 from evalchef_pipelines.sources.versions import suite_versions
 from evalchef_pipelines.store import RECORDED_SUITE, Store
-
-CASE_COLUMNS = ("item", "input", "context", "reference", "conversation", "slices", "fields")
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,11 @@ def sample_suite(store: Store) -> SampleReport:
 
 def read_cases(project: Project) -> pl.DataFrame:
     """One row per item, in the suite's order, with `CASE_COLUMNS` as the samples table has them. Text is redacted."""
+    versions = project.config.suite and tuple(suite_versions(project, project.config.suite).values())
+    return remembered(("cases", project.root, versions), lambda: _cases(project))
+
+
+def _cases(project: Project) -> pl.DataFrame:
     read = read_suite(project)
     if not read.ids_usable.passed:
         raise InputError(read.ids_usable.detail)

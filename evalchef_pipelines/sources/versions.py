@@ -12,8 +12,8 @@ from evalchef_pipelines.config.secrets import VARIABLE
 from evalchef_pipelines.config.sources import ACCESS_KEYS, Source, Suite, Traffic
 from evalchef_pipelines.model.versions import UNKNOWN, Versions
 from evalchef_pipelines.sources.mapping import named_fields
+from evalchef_pipelines.sources.paths import find_files
 from evalchef_pipelines.sources.redaction import redaction_rules
-from evalchef_pipelines.sources.relation import find_files
 from evalchef_pipelines.store import RECORDED_SUITE, SAMPLES, Entry, RecordKind, Store
 
 _NOT_ABOUT_ROWS = {

@@ -10,7 +10,8 @@ from unittest.mock import patch
 
 from evalchef_pipelines.cli import main
 from evalchef_pipelines.errors import ExitCode, InputError
-from evalchef_pipelines.runner.once import Finished, Runner, StepFault
+from evalchef_pipelines.runner.finished import Finished, StepFault
+from evalchef_pipelines.runner.once import Runner
 from evalchef_pipelines.store import open_store
 from tests.conftest import Outcome
 from tests.support.steps import run_steps

@@ -25,7 +25,8 @@ from evalchef_pipelines.llm import (
     estimate,
 )
 from evalchef_pipelines.llm.faults import Fault
-from evalchef_pipelines.replay.arms.definition import arm_named, check_placeholders, code_of, definition_of, prompt_of
+from evalchef_pipelines.replay.arms.checking import check_placeholders
+from evalchef_pipelines.replay.arms.definition import arm_named, code_of, definition_of, prompt_of
 from evalchef_pipelines.replay.arms.endpoint import HttpApp
 from evalchef_pipelines.replay.arms.plays import Play, foreseen_steps, logged, scripted
 from evalchef_pipelines.replay.arms.processes import CommandApp, PythonApp
