@@ -4,8 +4,9 @@ from typing import Any
 
 import dagster as dg
 
+from evalchef_pipelines.decisions.active import active_comparisons
 from evalchef_pipelines.decisions.candidates import as_written
-from evalchef_pipelines.decisions.project import active_comparisons, decide_all, write_memos
+from evalchef_pipelines.decisions.project import decide_all, write_memos
 from evalchef_pipelines.errors import ExitCode
 from evalchef_pipelines.memo import Memo, list_memos
 from evalchef_pipelines.memo.escaping import markdown_text, one_line

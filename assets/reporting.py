@@ -26,7 +26,7 @@ CHECKS = {
     "failures_sorted": "The model under [failures] gave usable replies, and met no cap.",
     "contract": "The stored rows meet the table's pandera schema.",
     "source_is_usable": "Ids and times are usable, and blocking expectations hold. Rows that fail are not judged.",
-    "source_expectations": "Great Expectations on what the source sent: nulls, empty text, volume and your own.",
+    "source_expectations": "What the source sent: nulls, empty text, volume, and your own Great Expectations.",
     "can_be_made": "Each comparison names arms, slices and metrics that exist.",
     "none_failed": "No comparison that counts in the gate has failed.",
     "judge_is_sound": "The judge is neither untrusted nor expired.",

@@ -35,7 +35,7 @@ table = "answers"
 type = "not_empty"
 [[checks]]
 type = "contains"
-value = "left"
+expected = "left"
 """
 TRAFFIC = """
 CREATE TABLE answers AS SELECT 'request-' || i AS id,

@@ -259,7 +259,7 @@ def rerun(scratch):
     yield "Peak memory, 10,000 to 100,000 rows", *figures, f"{growth / allowed:.2f}× the rows' growth", "≤ 1×"
 
     peer = apart(langchef_rerun, f"{scratch}/langchef", large)["cpu"]
-    for title, more in (("nothing changed", ""), ("a free check added, so every reply is read again", FREE_CHECK)):
+    for title, more in (("nothing changed", ""), ("a free check added", FREE_CHECK)):
         run = apart(ours, f"{scratch}/{large}", url, large, more, False)
         assert not run["litellm"]
         figures = f"{run['cpu']:.2f} CPU s ({run['process_cpu']:.1f} with imports)", f"langchef {peer:.1f}"

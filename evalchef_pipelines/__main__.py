@@ -9,7 +9,7 @@ ALLOCATOR = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}
 
 def run() -> int:
     # The libraries make millions of objects that live for good. Collecting among them costs a fifth of a short command.
-    gc.set_threshold(100_000)
+    gc.set_threshold(400_000)
     for name, value in ALLOCATOR.items():
         os.environ.setdefault(name, value)
     from evalchef_pipelines.cli import main

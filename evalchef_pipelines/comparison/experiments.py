@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from evalchef_pipelines import sources
 from evalchef_pipelines.comparison.loading import load_rows
 from evalchef_pipelines.comparison.power import plan_power
 from evalchef_pipelines.comparison.project import usd_per_row
@@ -17,7 +18,6 @@ from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import current_pin, estimate_rows
 from evalchef_pipelines.serialising import NotebookView
-from evalchef_pipelines.sources import read_cases
 from evalchef_pipelines.store import SAMPLES, Store
 from evalchef_pipelines.wording import dollars, points
 
@@ -70,7 +70,7 @@ def propose_design(
         effect=min(effect or spec.margin, discordance), margin=spec.margin, discordance=discordance, paired=paired
     )
     if spec.on == "suite":
-        examples = read_cases(store.project)
+        examples = sources.read_cases(store.project)
         examples = examples.with_columns(output=examples["reference"].fill_null(examples["input"]))
         available = len(examples)
     else:

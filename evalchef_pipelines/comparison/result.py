@@ -24,6 +24,9 @@ Side = Literal["baseline", "candidate"]
 
 EARLIER_RULE = "Release 0.1.0 decided this, by its own rule. It stands until its inputs change."
 
+PINS_DIFFER = "pins"
+"""The key in `Comparison.extras` of a comparison that was refused for that reason."""
+
 
 @dataclass(frozen=True)
 class ArmResult:

@@ -10,9 +10,7 @@ from evalchef_pipelines.errors import suggest
 class ConfigTable(BaseModel):
     """A frozen table that refuses unknown keys. Attribute docstrings become the configuration reference."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

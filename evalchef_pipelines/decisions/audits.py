@@ -5,8 +5,9 @@ from evalchef_pipelines.comparison import plan_comparison_labels
 from evalchef_pipelines.comparison.label_draws import series_of
 from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.config.comparison import ComparisonSpec
+from evalchef_pipelines.decisions.active import open_comparisons
 from evalchef_pipelines.decisions.inputs import changed_inputs
-from evalchef_pipelines.decisions.project import decide_again, open_comparisons
+from evalchef_pipelines.decisions.project import decide_again
 from evalchef_pipelines.labels import Item, open_items
 from evalchef_pipelines.monitoring.swaps import arrivals
 from evalchef_pipelines.stats import FIRST_LOOK

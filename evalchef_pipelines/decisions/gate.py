@@ -10,14 +10,13 @@ from evalchef_pipelines.comparison.loading import require_arms
 from evalchef_pipelines.comparison.project import question_of
 from evalchef_pipelines.comparison.question import Question
 from evalchef_pipelines.comparison.register import find_decision
-from evalchef_pipelines.comparison.result import Decision, Resolution
+from evalchef_pipelines.comparison.result import PINS_DIFFER, Decision, Resolution
 from evalchef_pipelines.comparison.specs import find_comparisons, is_automatic
 from evalchef_pipelines.config.comparison import ComparisonSpec
+from evalchef_pipelines.decisions.active import active_comparisons
 from evalchef_pipelines.decisions.candidates import as_written
 from evalchef_pipelines.decisions.inputs import changed_inputs
 from evalchef_pipelines.decisions.lapses import lacks_approval, lapses
-from evalchef_pipelines.decisions.project import active_comparisons
-from evalchef_pipelines.decisions.weighing import PINS_DIFFER
 from evalchef_pipelines.errors import DECISION_CODES, ExitCode, InputError, suggest
 from evalchef_pipelines.labels.plans import plans_of
 from evalchef_pipelines.memo.sentences import put_in_words

@@ -11,10 +11,11 @@ from evalchef_pipelines.comparison.label_draws import LabelQueue, series_of
 from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.comparison.specs import find_comparisons
 from evalchef_pipelines.config.comparison import ComparisonSpec
+from evalchef_pipelines.decisions.active import open_comparisons
 from evalchef_pipelines.decisions.audits import draw_audits
 from evalchef_pipelines.decisions.candidates import in_the_running, shared_items
 from evalchef_pipelines.decisions.label_queue import weigh_and_ask
-from evalchef_pipelines.decisions.project import decide_again, open_comparisons
+from evalchef_pipelines.decisions.project import decide_again
 from evalchef_pipelines.decisions.weighing import weigh
 from evalchef_pipelines.errors import InputError, NoVerdictsError
 from evalchef_pipelines.judging import current_pin, find_name

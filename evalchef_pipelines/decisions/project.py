@@ -1,4 +1,4 @@
-"""Decides each of a project's comparisons, and knows which decisions still count."""
+"""Decides each of a project's comparisons."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.comparison.windows import traffic_by_day
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.plugins import load_function
+from evalchef_pipelines.decisions.active import active_comparisons, open_comparisons
 from evalchef_pipelines.decisions.candidates import close_pointless_queues, find_best, is_decided, write_decision_memo
 from evalchef_pipelines.decisions.inputs import (
     changed_inputs,
@@ -33,12 +34,8 @@ from evalchef_pipelines.judging.engine import track_checks
 from evalchef_pipelines.memo import MemoPaths
 from evalchef_pipelines.model.finding import Effect, Finding, Remedy
 from evalchef_pipelines.model.versions import Versions
-from evalchef_pipelines.monitoring.acks import acknowledged
 from evalchef_pipelines.monitoring.swaps import (
-    arrivals,
-    comparison_names,
     record_swaps,
-    recorded_swaps,
     unrecorded_swaps,
 )
 from evalchef_pipelines.remembering import remembering
@@ -55,25 +52,6 @@ class Decided:
     comparisons: list[Comparison]
     faults: list[str]
     """Of comparisons that cannot be made as they are written. Each is stored as BLIND, and the others go on."""
-
-
-def active_comparisons(store: Store) -> list[ComparisonSpec]:
-    """An automatic comparison stops counting when it is acknowledged, or when its arm leaves traffic."""
-    specs = comparisons_of(store)
-    if not any(is_automatic(store, spec) for spec in specs):
-        return specs
-    serving = arrivals(store).in_traffic
-    left = [comparison_names(name, swap) for name, swap in recorded_swaps(store).items() if swap.left_on]
-    over = {*acknowledged(store), *(name for names in left for name in names.values())}
-    return [
-        spec for spec in specs if not is_automatic(store, spec) or (spec.candidate in serving and spec.name not in over)
-    ]
-
-
-def open_comparisons(store: Store) -> list[ComparisonSpec]:
-    """The active ones that can still be decided again, and so can use labels."""
-    decisions = ((spec, find_decision(store, spec.name)) for spec in active_comparisons(store))
-    return [spec for spec, old in decisions if not (old and is_closed_for_good(store, spec, old))]
 
 
 def decide(store: Store, spec: ComparisonSpec, *, draw_labels: bool = True, run: str | None = None) -> Comparison:

@@ -7,9 +7,10 @@ from uuid import uuid4
 from evalchef_pipelines.calibration import record_calibration
 from evalchef_pipelines.comparison import Comparison
 from evalchef_pipelines.comparison.label_draws import series_of
+from evalchef_pipelines.decisions.active import open_comparisons
 from evalchef_pipelines.decisions.labelling import LabelProgress, label_progress
 from evalchef_pipelines.decisions.lapses import lacks_approval
-from evalchef_pipelines.decisions.project import UPDATABLE_INPUTS, decide_again, open_comparisons
+from evalchef_pipelines.decisions.project import UPDATABLE_INPUTS, decide_again
 from evalchef_pipelines.judging import Rubric, project_rubric
 from evalchef_pipelines.judging.rubric import approved_text
 from evalchef_pipelines.labels import Item, open_items

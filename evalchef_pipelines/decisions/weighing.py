@@ -8,7 +8,7 @@ from evalchef_pipelines.comparison.evidence import Evidence, unmeasured
 from evalchef_pipelines.comparison.experiments import read_design
 from evalchef_pipelines.comparison.project import labelled_evidence
 from evalchef_pipelines.comparison.register import find_decision
-from evalchef_pipelines.comparison.result import MODES_SECTION, ExtraSection, Measurement
+from evalchef_pipelines.comparison.result import MODES_SECTION, PINS_DIFFER, ExtraSection, Measurement
 from evalchef_pipelines.comparison.specs import settings_versions
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.config.plugins import load_function
@@ -27,7 +27,6 @@ from evalchef_pipelines.rules import conclude, findings_on_rows
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.suite.gating import suite_facts
 
-PINS_DIFFER = "pins"
 """The key in `extras` of a comparison whose arms were judged under different pins."""
 
 

@@ -129,6 +129,16 @@ class Engine:
             note_check_files(self._store, self.pin)
             yield current
 
+    def passing_checks(self, rows: pl.DataFrame) -> dict[int, list[Score]]:
+        """By row, the scores of those that pass every check and so would go to the judge."""
+        passing = {}
+        for row, may_answer, *columns in rows.select("row", "may_answer", *Answer._fields).rows():
+            scores = self._free_verdict(Answer(*columns), may_answer)
+            if not isinstance(scores, Verdict) and not _has_failed(scores):
+                passing[row] = scores
+        note_check_files(self._store, self.pin)
+        return passing
+
     def _easy(self, served: dict[int, Answer], gateway: Gateway | None) -> set[int]:
         """Audited rows are scored too, so that the audit finds their embeddings in the cache."""
         if not (tier := self._first_tier):

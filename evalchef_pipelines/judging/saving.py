@@ -21,6 +21,7 @@ _ROW = {"row": pl.UInt32()}
 _VERDICTS = pl.Schema(_ROW | {name: JUDGEMENTS.schema[name] for name in VERDICT_COLUMNS})
 _SCORES = pl.Schema(_ROW | {name: CRITERIA.schema[name] for name in SCORE_COLUMNS})
 _ROWS_A_FRAME = 2_000
+_KEPT = ("row", "part", "tries", *BASIS)
 
 WHOLE_NUMBERS = "whole_numbers"
 """In the summary of a part that holds no verdict of release 0.1.0, whose checks misread some numbers."""
@@ -58,7 +59,12 @@ class Results:
             for row, v in unpacked
         ]
         scores = [(row, *one) for row, v in unpacked for one in v.scores]
-        self._frames.append((_frame(verdicts, _VERDICTS), _frame(scores, _SCORES)))
+        self._frames.append((_frame(verdicts, _VERDICTS), score_frame(scores)))
+
+
+def score_frame(scores: list[Any]) -> pl.DataFrame:
+    """Each is a row's number, and then a `Score`."""
+    return _frame(scores, _SCORES)
 
 
 def _frame(rows: list[Any], schema: pl.Schema) -> pl.DataFrame:
@@ -83,10 +89,18 @@ class PartResults(Results):
         self._store = store
         self._pin = pin.id
         self._parts = parts
+        self._settled: list[pl.DataFrame] = []
         record_pin(store, pin)
 
+    def settle(self, verdicts: pl.DataFrame, scores: pl.DataFrame) -> None:
+        """Takes verdicts that need no judging, and their rows out of those to judge."""
+        is_settled = pl.col("row").is_in(verdicts["row"].implode())
+        self._frames.append((verdicts, scores))
+        self._settled.append(self.rows.select(_KEPT).filter(is_settled))
+        self.rows = self.rows.filter(~is_settled)
+
     def save(self, *, uses_a_try: bool) -> None:
-        self.rows = self.rows.select("row", "part", "tries", *BASIS)  # frees the texts, since saving needs the room
+        self.rows = pl.concat([self.rows.select(_KEPT), *self._settled])  # frees the texts, since saving needs the room
         verdicts, scores = self._by_part(uses_a_try)
         for part in self._parts:
             save_part(self._store, part, self._pin, verdicts.pop(part), scores.pop(part))

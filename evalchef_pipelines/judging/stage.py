@@ -10,6 +10,7 @@ from functools import partial
 import polars as pl
 
 from evalchef_pipelines.errors import BudgetError, InputError, UnavailableError
+from evalchef_pipelines.judging.carrying import carry_over
 from evalchef_pipelines.judging.costs import costs_kept
 from evalchef_pipelines.judging.engine import Engine
 from evalchef_pipelines.judging.loop import JudgingLoop, Progress
@@ -62,7 +63,10 @@ def judge_parts(
         if models := engine.models:
             keep = costs_kept(store, engine.pin.id, rows, in_batches=models.batch, is_shard=shard[1] > 1)
             models.costs = costing.enter_context(keep)
-        return PartResults(store, engine.pin, todo, rows)
+        results = PartResults(store, engine.pin, todo, rows)
+        if models and limit is None:
+            models.cached += carry_over(store, engine, results) * models.first.calls_a_row
+        return results
 
     with ExitStack() as costing:
         if todo:

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 import altair as alt
-import vl_convert
 
 from evalchef_pipelines import wording
 from evalchef_pipelines.languages import translate
 from evalchef_pipelines.memo.document import IntervalChart, IntervalRow, TradeOffChart, TrendChart
 from evalchef_pipelines.memo.escaping import one_line
+from evalchef_pipelines.memo.renderer import svg_of
 from evalchef_pipelines.memo.tables import DASHES, interval_axis, trend_lines
 
 _TWO_LINES_UNDER = 480
@@ -215,5 +215,4 @@ def _drawn(chart: Any) -> str:
     }
     config = {"aria": False, "view": {"stroke": None}, "axis": axis}
     spec = chart.to_dict(validate=False) | {"padding": 0, "background": "transparent", "config": config}
-    # No base URL is allowed, so that drawing can never fetch anything.
-    return str(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
+    return svg_of(spec)

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from evalchef_pipelines import languages, wording
 from evalchef_pipelines.memo import escaping, tables
 from evalchef_pipelines.memo.document import Block, Document, IntervalChart, TradeOffChart, TrendChart
+from evalchef_pipelines.memo.renderer import NotDrawn
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -48,12 +49,17 @@ def block_styles() -> str:
 def _drawings(chart: IntervalChart | TradeOffChart | TrendChart) -> dict[str, Markup]:
     from evalchef_pipelines.memo.charts import interval_svg, trade_off_svg, trend_svg
 
+    draw: Callable[[int], str]
     if isinstance(chart, TradeOffChart):
-        return {name: Markup(trade_off_svg(chart, width)) for name, width in _WIDTHS.items()}
-    if isinstance(chart, TrendChart):
-        return {name: Markup(trend_svg(chart, width)) for name, width in _WIDTHS.items()}
-    leading = replace(chart, rows=chart.rows[:MOST_CHART_ROWS])
-    return {name: Markup(interval_svg(leading, width)) for name, width in _WIDTHS.items()}
+        draw = partial(trade_off_svg, chart)
+    elif isinstance(chart, TrendChart):
+        draw = partial(trend_svg, chart)
+    else:
+        draw = partial(interval_svg, replace(chart, rows=chart.rows[:MOST_CHART_ROWS]))
+    try:
+        return {name: Markup(draw(width)) for name, width in _WIDTHS.items()}
+    except NotDrawn:
+        return {}
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
+from evalchef_pipelines import sources
 from evalchef_pipelines.judging import Tally, current_pin, judge_parts, require_approval
 from evalchef_pipelines.judging.saving import withdraw_failed_passes
 from evalchef_pipelines.judging.tally import tally_of_parts
@@ -12,7 +13,7 @@ from evalchef_pipelines.monitoring.backfill import backlog, priced_backfill
 from evalchef_pipelines.monitoring.retention import with_text
 from evalchef_pipelines.planning.upstream import days_awaited, days_rewritten
 from evalchef_pipelines.planning.work import Cause, Launch
-from evalchef_pipelines.sources import SampleReport, days_to_sample, sample_days
+from evalchef_pipelines.sources import SampleReport, days_to_sample
 from evalchef_pipelines.store import SAMPLES, RecordKind, Store, day_of, traffic_part
 
 
@@ -57,7 +58,7 @@ def days_to_read(store: Store, days: Sequence[date], cause: Cause) -> list[date]
 
 
 def read_days(store: Store, days: Sequence[date], launch: Launch) -> list[SampleReport]:
-    return sample_days(store, days_to_read(store, days, launch.cause), correct=launch.cause is Cause.ASKED)
+    return sources.sample_days(store, days_to_read(store, days, launch.cause), correct=launch.cause is Cause.ASKED)
 
 
 def turns(store: Store, days: Sequence[date], cause: Cause, *, unapproved_too: bool = False) -> Iterator[list[str]]:

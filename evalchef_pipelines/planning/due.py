@@ -9,8 +9,8 @@ from itertools import groupby
 
 from evalchef_pipelines.comparison.register import find_decision
 from evalchef_pipelines.config.hashing import digest
+from evalchef_pipelines.decisions.active import active_comparisons
 from evalchef_pipelines.decisions.inputs import changed_inputs, unread_edits
-from evalchef_pipelines.decisions.project import active_comparisons
 from evalchef_pipelines.errors import ApprovalError, InputError
 from evalchef_pipelines.judging import arm_counts, current_pin, parts_to_judge, require_approval, resumable_since
 from evalchef_pipelines.labels.external import pulls_labels

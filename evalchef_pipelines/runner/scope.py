@@ -4,7 +4,8 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from evalchef_pipelines.comparison.windows import days_in
-from evalchef_pipelines.decisions.project import active_comparisons, check_comparisons
+from evalchef_pipelines.decisions.active import active_comparisons
+from evalchef_pipelines.decisions.project import check_comparisons
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import estimate_parts
 from evalchef_pipelines.llm import Estimate

@@ -1,7 +1,8 @@
-"""Great Expectations over the rows that a source sent. Only counts leave here, never a failing value."""
+"""Expectations of the rows that a source sent. Only counts leave here, never a failing value."""
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -11,26 +12,6 @@ from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.sources.mapping import ROLES, Row, section_of
 from evalchef_pipelines.sources.report import ExpectationResult
 
-_HAS_TEXT = {"regex": r"\S"}
-# Name, expectation, and what the failing rows have in common.
-_BUILT_IN = (
-    ("ids_unique", Expectation(type="expect_column_values_to_be_unique", column="__key"), "share an id with another"),
-    (
-        "inputs_present",
-        Expectation(type="expect_column_values_to_match_regex", column="__input", arguments=_HAS_TEXT),
-        "have no input, and are left out",
-    ),
-    (
-        "outputs_present",
-        Expectation(type="expect_column_values_to_not_be_null", column="output"),
-        "have no output",
-    ),
-    (
-        "outputs_not_empty",
-        Expectation(type="expect_column_values_to_match_regex", column="output", arguments=_HAS_TEXT),
-        "have an empty answer",
-    ),
-)
 _NUMERIC_WORDS = ("_between", "_z_scores", "_increasing", "_decreasing")
 _one_at_a_time = threading.Lock()  # Great Expectations keeps its context in a global
 
@@ -39,15 +20,35 @@ def expect(source: AnswerSource, rows: Sequence[Row], *, answered: bool = True) 
     """The built-in expectations, then the user's. `answered` is false for a suite of cases alone."""
     if not rows:
         return []
-    planned = [entry for entry in _BUILT_IN if answered or entry[1].column != "output"]
-    for own in source.expectations:
-        name = f"{own.type}({own.column})" if own.column else own.type
-        planned.append((name, own, f"fail {name}"))
-    with _one_at_a_time:
-        results = _validate(source, [expectation for _, expectation, _ in planned], rows)
+    return [*_built_in(rows, answered), *_own(source, rows)]
+
+
+def _built_in(rows: Sequence[Row], answered: bool) -> list[ExpectationResult]:
+    """Plain counts, so that only a project with expectations of its own waits for Great Expectations to load."""
+    keys = Counter((row["id"], row["arm"], row.get("repeat")) for row in rows)
+    inputs, outputs = [row["input"] or row.get("error") or "" for row in rows], [row["output"] for row in rows]
+    counts = [
+        ("ids_unique", sum(count for count in keys.values() if count > 1), "share an id with another"),
+        ("inputs_present", sum(not text.strip() for text in inputs), "have no input, and are left out"),
+        ("outputs_present", outputs.count(None), "have no output"),
+        ("outputs_not_empty", sum(text is not None and not text.strip() for text in outputs), "have an empty answer"),
+    ]
     return [
-        ExpectationResult(name, bool(result.success), expectation.blocking, _detail(name, failing, result))
-        for (name, expectation, failing), result in zip(planned, results, strict=True)
+        ExpectationResult(name, not count, False, f"{count:,} of the {len(rows):,} rows read {failing}.")
+        for name, count, failing in counts
+        if answered or not name.startswith("outputs")
+    ]
+
+
+def _own(source: AnswerSource, rows: Sequence[Row]) -> list[ExpectationResult]:
+    if not source.expectations:
+        return []
+    with _one_at_a_time:
+        results = _validate(source, source.expectations, rows)
+    names = [f"{own.type}({own.column})" if own.column else own.type for own in source.expectations]
+    return [
+        ExpectationResult(name, bool(result.success), own.blocking, _detail(name, result))
+        for name, own, result in zip(names, source.expectations, results, strict=True)
     ]
 
 
@@ -60,7 +61,7 @@ def _validate(source: AnswerSource, expectations: Sequence[Expectation], rows: S
     batch = batches.get_batch({"dataframe": frame})
     outcome = batch.validate(gx.ExpectationSuite("source", expectations=built), result_format="BASIC")
     by_arguments = {result.expectation_config.meta["number"]: result for result in outcome.results}
-    # A suite keeps one of two equal expectations, so a user's copy of a built-in one is run by itself.
+    # A suite keeps one of two equal expectations, so the second is run by itself.
     return [
         by_arguments[number] if number in by_arguments else batch.validate(expectation)
         for number, expectation in enumerate(built)
@@ -86,18 +87,13 @@ def _batch_definition() -> Any:
 def _frame(source: AnswerSource, rows: Sequence[Row]) -> Any:
     import pandas as pd
 
-    columns: dict[str, list[Any]] = {
-        "__key": [repr((row["id"], row["arm"], row.get("repeat"))) for row in rows],
-        "__input": [row["input"] or row.get("error") or "" for row in rows],
-        "output": [row["output"] for row in rows],
-    }
-    if source.expectations:
-        for kind in ("fields", "slices"):
-            for name in dict.fromkeys(name for row in rows for name in row[kind]):
-                columns[name] = [row[kind].get(name) for row in rows]
-        for role in (role for role in ROLES if role != "error" or role not in columns):
-            columns[role] = [row.get(role) for row in rows]
-            columns.setdefault(getattr(source.columns, role) or role, columns[role])
+    columns: dict[str, list[Any]] = {}
+    for kind in ("fields", "slices"):
+        for name in dict.fromkeys(name for row in rows for name in row[kind]):
+            columns[name] = [row[kind].get(name) for row in rows]
+    for role in (role for role in ROLES if role != "error" or role not in columns):
+        columns[role] = [row.get(role) for row in rows]
+        columns.setdefault(getattr(source.columns, role) or role, columns[role])
     frame = pd.DataFrame(columns)
     for expectation in source.expectations:
         # Slices, and every cell of a CSV file, are text.
@@ -119,7 +115,7 @@ def _build(source: AnswerSource, expectation: Expectation, number: int, frame: A
     arguments = {**expectation.arguments, "meta": {"number": number}}
     if expectation.column is not None:
         if expectation.column not in frame:
-            names = [name for name in frame.columns if not name.startswith("__")]
+            names = list(frame.columns)
             raise InputError(
                 f'{where} column = "{expectation.column}" is not among the columns read. Add it to `fields`. '
                 f"{suggest(expectation.column, names, 'Columns read')}"
@@ -131,10 +127,10 @@ def _build(source: AnswerSource, expectation: Expectation, number: int, frame: A
         raise InputError(f"{where} {expectation.type} has wrong arguments: {' '.join(str(error).split())}") from None
 
 
-def _detail(name: str, failing: str, result: Any) -> str:
+def _detail(name: str, result: Any) -> str:
     found = result.result
     if "unexpected_count" in found:
-        return f"{found['unexpected_count']:,} of the {found['element_count']:,} rows read {failing}."
+        return f"{found['unexpected_count']:,} of the {found['element_count']:,} rows read fail {name}."
     if not found and not result.success:
         return f"{name} could not be evaluated. Check that its arguments suit the column's type."
     observed = found.get("observed_value")

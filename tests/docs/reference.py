@@ -1,9 +1,11 @@
 """Writes the reference pages from the code: `make docs`. A test fails when they are out of date."""
 
+import ast
 import inspect
 import json
 import types
 import typing
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -44,8 +46,17 @@ def _choices(annotation):
     return [choice for argument in typing.get_args(annotation) if nests for choice in _choices(argument)]
 
 
+def _describe(model):
+    """From the string under each key. Pydantic could do this on import, at a cost to every command."""
+    for owner in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+        for key, text in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):
+            if isinstance(key, ast.AnnAssign) and isinstance(text, ast.Expr) and key.target.id in model.model_fields:
+                model.model_fields[key.target.id].description = inspect.cleandoc(text.value.value)
+
+
 def sections(model=Config, path="", shape="{}"):
     """Each table of evalchef.toml: its dotted path, its heading, its class and its plain keys."""
+    _describe(model)
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
     nested = {name: found for name, field in fields.items() if (found := _section_in(field.annotation))}
     if path:
