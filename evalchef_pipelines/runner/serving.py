@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -20,6 +21,7 @@ from evalchef_pipelines.store import Store
 
 HOST = "127.0.0.1"
 _SECONDS_BETWEEN_LOOKS = 2
+_SECONDS_BETWEEN_EDITS = 5
 _LONGEST_PREFIX = 40
 
 
@@ -87,16 +89,16 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
-def _wait_a_moment(dagster: "subprocess.Popen[bytes]") -> None:
-    with suppress(subprocess.TimeoutExpired):
-        code = dagster.wait(_SECONDS_BETWEEN_LOOKS)
+def _wait_a_moment(dagster: "subprocess.Popen[bytes]", seconds: float = _SECONDS_BETWEEN_LOOKS) -> None:
+    time.sleep(seconds)  # `wait` would wake twenty times a second
+    if (code := dagster.poll()) is not None:
         raise UnavailableError(f"Dagster stopped with exit code {code}. Its log is above.")
 
 
 def _wait_for_reload(projects: Sequence[Project], dagster: "subprocess.Popen[bytes]") -> list[Project]:
     built_in = [built_in_settings(project.config) for project in projects]
     while True:
-        _wait_a_moment(dagster)
+        _wait_a_moment(dagster, _SECONDS_BETWEEN_EDITS)
         edited = list(map(_as_edited, projects))
         if edited != list(projects) and [built_in_settings(project.config) for project in edited] != built_in:
             return edited

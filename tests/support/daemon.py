@@ -17,6 +17,7 @@ PATIENCE = 900
 DG = str(Path(sys.executable).with_name("dg"))
 _LOCATION = {"repositoryLocationName": "evalchef", "repositoryName": "__repository__"}
 _SLOW_MACHINE = {f"DAGSTER_{name}GRPC_TIMEOUT_SECONDS": str(PATIENCE) for name in ("", "SENSOR_", "SCHEDULE_")}
+_QUICK_TICKS = {"EVALCHEF_SENSOR_SECONDS": "10"}
 
 
 class Daemon:
@@ -33,7 +34,12 @@ class Daemon:
             command += ["--review-port", str(self.review_port)]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                command, cwd=root, env=os.environ | _SLOW_MACHINE, stdout=log, stderr=log, start_new_session=True
+                command,
+                cwd=root,
+                env=os.environ | _SLOW_MACHINE | _QUICK_TICKS,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
     def wait_for(self, condition, what):
