@@ -74,6 +74,6 @@ def file_version(project: Project, name: str) -> str:
         return "unreadable"
 
 
-@lru_cache(maxsize=16_384)  # the sensors ask every few seconds
+@lru_cache(maxsize=16_384)  # the sensors ask at every tick
 def _hash(path: Path, size: int, changed_at: int) -> str:
     return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

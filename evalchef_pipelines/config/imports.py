@@ -37,7 +37,7 @@ def _modules(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
     yield from filter(Path.is_file, (package / f"{name}.py" for package, name in zip(packages, names, strict=False)))
 
 
-@lru_cache(maxsize=4096)  # the sensors ask every few seconds
+@lru_cache(maxsize=4096)  # the sensors ask at every tick
 def _imports(source: bytes) -> tuple[tuple[int, tuple[str, ...]], ...]:
     """Each as its number of leading dots, and the parts of its name."""
     try:

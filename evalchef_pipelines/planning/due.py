@@ -22,7 +22,7 @@ from evalchef_pipelines.planning import watermarks
 from evalchef_pipelines.planning.days import days_due, last_reread, unfinished_runs
 from evalchef_pipelines.planning.retries import MOST_TRIES, RetryState, count_try, forget_tries, retry_state
 from evalchef_pipelines.planning.upstream import days_awaited, stored_upstream
-from evalchef_pipelines.planning.work import Cause, Group, Spends, Work
+from evalchef_pipelines.planning.work import Cause, Group, Spends, Work, spans_of
 from evalchef_pipelines.remembering import remembering
 from evalchef_pipelines.replay import parts_judged_whole
 from evalchef_pipelines.sources import days_to_sample
@@ -180,7 +180,7 @@ def _awaited(store: Store, remarks: list[str]) -> list[date]:
 
 def _spans(days: Iterable[date], awaited: list[date]) -> list[tuple[date, ...]]:
     """One run's days each, newest first. A run marks all between its first and last day as read, so none is awaited."""
-    spans = [tuple(some) for _, some in groupby(sorted(days), lambda day: bisect(awaited, day))]
+    spans = [span for _, some in groupby(sorted(days), lambda day: bisect(awaited, day)) for span in spans_of([*some])]
     return spans[::-1] or [()]
 
 

@@ -1,10 +1,11 @@
 """What one run is to do. It travels as Dagster tags, so the CLI, schedules and sensors all launch the same job."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ SPENDS_TAG = "evalchef/spends"
 CAUSE_TAG, _CHARGED_TO, _LIMIT = "evalchef/cause", "evalchef/payer", "evalchef/limit"
 _FIRST_DAY, _LAST_DAY = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_LONGEST_GAP = 14
 
 
 class Group(StrEnum):
@@ -98,6 +100,12 @@ class Launch:
     @property
     def is_unattended(self) -> bool:
         return self.cause not in (Cause.ASKED, Cause.RUN)
+
+
+def spans_of(days: Sequence[date]) -> list[tuple[date, ...]]:
+    """Days in order, cut at each long gap. Dagster records every day of a run's range, needed or not."""
+    cuts = [at for at in range(1, len(days)) if (days[at] - days[at - 1]).days > _LONGEST_GAP]
+    return [tuple(days[first:end]) for first, end in pairwise([0, *cuts, len(days)])]
 
 
 def days_of_run(tags: Mapping[str, str]) -> tuple[date, ...]:

@@ -20,7 +20,7 @@ from evalchef_pipelines.judging import Progress
 from evalchef_pipelines.planning.own_runs import project_tag
 from evalchef_pipelines.planning.placement import ProjectLoadError
 from evalchef_pipelines.planning.reads import begin_run
-from evalchef_pipelines.planning.work import JOB, TUNE_JOB, Cause, Launch, Work, run_lock
+from evalchef_pipelines.planning.work import JOB, TUNE_JOB, Cause, Group, Launch, Work, run_lock, spans_of
 from evalchef_pipelines.runner.finished import Finished, StepFault
 from evalchef_pipelines.runner.instance import dagster_home, variables_restored
 from evalchef_pipelines.store import Store
@@ -55,10 +55,17 @@ class Runner:
     def run(
         self, work: Work, progress: Progress | None = None, notify: Callable[[str], None] = lambda line: None
     ) -> Finished:
-        first = self._execute(self._place.selection(work), work, progress, notify)
-        results, charged_to = [first], Launch.from_tags(work.tags(), first.run_id).charged_to
+        oldest, *newer = spans_of(work.days)
+        # The newest days come first at a cap, and the last run decides on them all.
+        turns = [replace(work, days=span, groups=frozenset({Group.TRAFFIC})) for span in reversed(newer)]
+        results, charged_to = [], work.charged_to
+        for turn in (*turns, replace(work, days=oldest)):
+            last = self._execute(self._place.selection(turn), replace(turn, charged_to=charged_to), progress, notify)
+            results.append(last)
+            charged_to = charged_to or last.run_id
+        assert charged_to is not None
         # Dagster skips all that is downstream of unfinished days. It is decided on the verdicts that there are.
-        if skipped := [dg.AssetKey(str(event.step_key)) for event in first.all_events if event.is_step_skipped]:
+        if skipped := [dg.AssetKey(str(event.step_key)) for event in last.all_events if event.is_step_skipped]:
             results.append(self._execute(skipped, replace(work, days=(), charged_to=charged_to), progress, notify))
         faults = [fault for result in results for fault in _faults_of(result)]
         checks = [check for result in results for check in result.get_asset_check_evaluations()]
@@ -68,7 +75,7 @@ class Runner:
         is_whole = not faults and all(check.passed for check in checks if check.check_name in _TRIED_AGAIN)
         lasting = _warnings([check for check in checks if check.asset_key.path[-1] != "samples"]) if is_whole else None
         return Finished(
-            first.run_id, charged_to, list(dict.fromkeys(faults)), _warnings(checks), halt_in(checks), lasting
+            last.run_id, charged_to, list(dict.fromkeys(faults)), _warnings(checks), halt_in(checks), lasting
         )
 
     def tune(

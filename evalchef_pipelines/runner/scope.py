@@ -13,7 +13,7 @@ from evalchef_pipelines.monitoring.backfill import backlog
 from evalchef_pipelines.monitoring.pairing import estimate_pairs
 from evalchef_pipelines.monitoring.swaps import unopened_comparisons
 from evalchef_pipelines.planning.days import days_to_read, turns
-from evalchef_pipelines.planning.work import Cause, Group, Work
+from evalchef_pipelines.planning.work import Cause, Group, Work, spans_of
 from evalchef_pipelines.replay import estimate_replay, parts_judged_whole
 from evalchef_pipelines.sources import sample_days, sample_suite, table_bytes, traffic_bytes
 from evalchef_pipelines.store import SAMPLES, Store, day_of
@@ -42,13 +42,15 @@ def days_asked_for(store: Store, first: date | None, last: date | None) -> list[
 
 
 def work_for_run(store: Store, first: date | None, last: date | None, limit: int | None = None) -> Work:
-    """With `first`, exactly those days. Without, it leaves out the early days that need nothing."""
+    """With `first`, exactly those days. Without, it leaves out the stretches of days that need nothing."""
     days = days_asked_for(store, first, last)
     cause = Cause.ASKED if first else Cause.RUN
     if days and cause is Cause.RUN:
         due = backlog(store)
-        needed = [*days_to_read(store, days, cause), *filter(None, map(day_of, due.fresh + due.backfill))]
-        days = [day for day in days if day >= min(needed, default=days[-1])]
+        needed = {*days_to_read(store, days, cause), *map(day_of, due.fresh + due.backfill), days[-1]}
+        wanted = [day for day in days if day in needed]
+        spans = [wanted] if limit else spans_of(wanted)  # a limit is counted within one run
+        days = [day for span in spans for day in days_in((span[0], span[-1]))]
     return Work(cause, frozenset(Group), tuple(days), limit=limit)
 
 
