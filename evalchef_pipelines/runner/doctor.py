@@ -13,6 +13,7 @@ from evalchef_pipelines.judging.rechecking import check_stored_verdicts
 from evalchef_pipelines.llm import check_model, spend_status
 from evalchef_pipelines.planning.retirement import coming_retirements
 from evalchef_pipelines.replay import check_arms
+from evalchef_pipelines.runner.savings import unused_savings
 from evalchef_pipelines.scaffold.packs import check_packs
 from evalchef_pipelines.serialising import NotebookView
 from evalchef_pipelines.sources import check_sources, check_stored_days
@@ -63,6 +64,7 @@ def examine(store: Store) -> Report:
         "packs": lambda: check_packs(store.project),
         "store": lambda: _stored(store),
         "budget": lambda: _budget(store),
+        "savings": lambda: _savings(store),
     }
     checks = []
     for name, probe in probes.items():
@@ -82,6 +84,13 @@ def _models(store: Store) -> list[str]:
     return notes + [
         note for tier in tiers for note in check_model(store.project, tier.model, batch=judge.batch, params=tier.params)
     ]
+
+
+def _savings(store: Store) -> list[str]:
+    try:
+        return unused_savings(store)
+    except EvalChefError:  # another check reports it
+        return []
 
 
 def _approval(store: Store) -> list[str]:

@@ -85,6 +85,7 @@ class World:
     """Days are numbered from `start`. With `real_time`, the clock is the machine's."""
 
     def __init__(self, root, *, start=START, zone="UTC", real_time=False, through_dagster=False, seed=0, **sections):
+        self._name, self._project = sections.pop("name", "shop"), sections.pop("project", "")
         self.root, self.start, self.zone = root, start, ZoneInfo(zone)
         self.rows, self.runs, self.faults, self.checks = [], [], [], {}
         self.store = self.idle = self._now = None
@@ -119,9 +120,10 @@ class World:
         self._sections |= sections
         head = f"""
             [project]
-            name = "shop"
+            name = "{self._name}"
             start = {self.start}
             timezone = "{self.zone}"
+            {self._project}
 
             [traffic]
             path = "logs.parquet"
