@@ -1,13 +1,15 @@
 PYTHON ?= python3
 PEERS_PYTHON ?= python3.12
 BIN := .venv/bin
+PINNED := --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint docs bench
 
-demo: .venv/.has-test
+demo: .venv/.has-core
 	$(BIN)/evalchef demo evalchef-demo
 
 test: .venv/.has-test
+	$(BIN)/python -m compileall -q evalchef_pipelines
 	$(BIN)/pytest -q -n auto --dist loadfile
 
 lint: .venv/.has-dev
@@ -28,8 +30,16 @@ bench: .venv/.has-dev .venv-peers/.ready
 	.venv-peers/bin/pip install --quiet $$(grep '^litellm==' constraints.txt) langchef==0.1.0 livingeval==0.1.0
 	touch $@
 
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# uv installs several times faster than pip. It does not read pip's settings, so pip takes over where it fails.
+.venv/.has-core: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --python $(BIN)/python $(PINNED) . || $(BIN)/pip install $(PINNED) .
+	touch $@
+
 # Installs the extra that the target names.
-.venv/.has-%: pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
-	touch $@ .venv/.has-test
+.venv/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install $(PINNED) ".[$*]"
+	touch $@ .venv/.has-test .venv/.has-core

@@ -7,7 +7,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("judging", "spend_cap", "comparing", "coverage", "sampling", "conversations", "explore", "workers")
+NAMES = (
+    "commands",
+    "installing",
+    "judging",
+    "spend_cap",
+    "comparing",
+    "coverage",
+    "sampling",
+    "conversations",
+    "explore",
+    "workers",
+)
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 HEADER = "| Work | Ours | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |\n"
 

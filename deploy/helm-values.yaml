@@ -16,7 +16,7 @@ postgresql:
 dagsterWebserver:
   image: &image
     repository: evalchef-pipelines
-    tag: "0.1.0"
+    tag: "0.2.0"
     pullPolicy: IfNotPresent
   service:
     port: 3000 # the image does not run as root

@@ -75,6 +75,8 @@ READS = (
     "verify",
     "memo change",
     "doctor",
+    "failures",
+    "packs list",
     "suite coverage",
     "tune split",
 )

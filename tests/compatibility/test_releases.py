@@ -48,6 +48,7 @@ def test_a_released_project_opens_whole_keeps_its_interface_and_pays_for_nothing
         assert claim_work(store, *Cause).reason == "Everything is up to date."
 
 
+@pytest.mark.parametrize("released", ["0.1.0"], indirect=True)
 def test_a_final_decision_on_a_judge_stands_by_its_own_rule_until_its_inputs_change(released, tmp_path, cli):
     def gate():
         return cli("gate", "change", "--project", tmp_path, "--json").json
@@ -66,6 +67,7 @@ def test_a_final_decision_on_a_judge_stands_by_its_own_rule_until_its_inputs_cha
     assert (gate()["rule"], gate()["decision"], gate()["risk"] > 0.9) == ("risk", "FAIL", True)
 
 
+@pytest.mark.parametrize("released", ["0.1.0"], indirect=True)
 def test_deciding_again_on_the_same_evidence_is_no_change_since_the_last_memo(released, tmp_path):
     with closing(open_store(load_project(tmp_path), release.clock)) as store:
         old = replace(find_decision(store, "change"), name="copy", previous=None)
