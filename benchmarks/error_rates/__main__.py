@@ -1,4 +1,4 @@
-"""`python -m benchmarks.error_rates [section]` prints a Markdown table, and exits 1 if a limit is missed."""
+"""`python -m benchmarks.error_rates [section]` rewrites docs/error-rates.md, and exits 1 if a limit is missed."""
 
 import argparse
 import os
@@ -7,6 +7,15 @@ from pathlib import Path
 
 from benchmarks.error_rates import SECTIONS
 from benchmarks.error_rates.figure import Run
+
+PAGE = Path(__file__).parents[2] / "docs/error-rates.md"
+
+
+def write_rows(section: str, rows: list[str]) -> None:
+    lines = PAGE.read_text("utf-8").splitlines()
+    old = [at for at, line in enumerate(lines) if line.startswith(f"| {section} |")] or [len(lines)]
+    lines[old[0] : old[-1] + 1] = rows
+    PAGE.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def main() -> int:
@@ -27,10 +36,13 @@ def main() -> int:
     print("| Section | What | Limit | Measured |\n| --- | --- | --- | --- |")
     missed = False
     for section in sections:
+        rows = []
         for study in SECTIONS[section]:
             for figure in study(Run(full=True, data=Path(data) if data else None, release=arguments.release)):
-                print(f"| {section} | {figure.row()} |", flush=True)
+                rows.append(f"| {section} | {figure.row()} |")
+                print(rows[-1], flush=True)
                 missed |= not figure.holds()
+        write_rows(section, rows)
     return int(missed)
 
 

@@ -73,10 +73,16 @@ def test_logs_in_postgres_and_a_spreadsheet_lead_to_a_memo_that_holds_no_secret(
     write_sheet(pl.DataFrame(graded[:60]), tmp_path / "graded.xlsx")
     monkeypatch.setenv("LOGS_URL", postgres_url.replace("+psycopg2", "").replace("@", f":{PASSWORD}@"))
     monkeypatch.setenv("JUDGE_KEY", API_KEY)
-    point, check, run, draw, decide = blocks("getting-started.md", "sh")
+    point, first, draft, check, run, draw, decide = blocks("getting-started.md", "sh")
 
     assert follow(point) == [0]
     monkeypatch.setenv(re.search(r"Export it as (\w+)", follow.said[0])[1], PASSWORD)
+    assert follow(first) == [0]
+    sheet = pl.read_excel(tmp_path / "first.xlsx", infer_schema_length=0)
+    is_good = pl.col("output").map_elements(lambda text: bool(is_right(text)), pl.Boolean)
+    marks = {"verdict": is_good.cast(pl.String), "note": pl.when(~is_good).then(pl.lit("The code is missing"))}
+    write_sheet(sheet.with_columns(**marks), tmp_path / "first.xlsx")
+    assert follow(draft) == [0, 0]
     (tmp_path / "rubrics/quality.md").write_text(RUBRIC)
 
     def judge(call):
@@ -91,11 +97,11 @@ def test_logs_in_postgres_and_a_spreadsheet_lead_to_a_memo_that_holds_no_secret(
         provider.script = lambda call: Reply(f"Incorrect API key provided: {API_KEY}", status=401)
         assert follow("evalchef run") == [7]
         provider.script = judge
-        assert follow(run) == [0, 0, 0]
-        assert "Imported 60 labels" in follow.said[-2]
+        assert follow(run) == [0, 0, 0, 0]
+        assert follow("evalchef label import graded.xlsx") == [0]
         assert follow("evalchef gate") == [3]
         assert follow(draw) == [0]
-        assert 70 < fill_in(tmp_path / "labels.xlsx", truthfully) <= 80  # some were in the spreadsheet already
+        assert 20 < fill_in(tmp_path / "labels.xlsx", truthfully) <= 80  # some are labelled already
         assert follow(decide) == [0, 1]
 
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
@@ -125,5 +131,12 @@ def test_the_pages_on_labels_tables_and_agents(follow, make_store, tmp_path):
     run_suite(make_store(SUITE + BUILTIN_JUDGE, files, root=tmp_path))
     draw, *rest = blocks("labels.md", "sh")
     assert (follow(draw), fill_in(tmp_path / "labels.xlsx", truthfully)) == ([0], 40)
-    assert follow("".join([*rest, *blocks("tables.md", "sh"), *blocks("automation.md", "sh")])) == [0] * 6
+    assert (
+        follow(
+            "".join(
+                [*rest, "evalchef rubric diff revised.md\n", *blocks("tables.md", "sh"), *blocks("automation.md", "sh")]
+            )
+        )
+        == [0] * 6
+    )
     assert "name: evalchef" in (tmp_path / ".agents/skills/evalchef/SKILL.md").read_text()

@@ -12,7 +12,7 @@ from tests.docs import reference
 
 ROOT = Path(__file__).parents[2]
 SKILL = ROOT / "evalchef_pipelines/scaffold/templates/SKILL.md"
-PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md")), SKILL]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md")), ROOT / "deploy/README.md", SKILL]
 COMMANDS = {command["name"]: command for command in contract()["commands"]}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
