@@ -21,12 +21,16 @@ class Release:
     def environment(self) -> dict[str, str]:
         return os.environ | ({"PYTHONPATH": str(self.installed_in)} if self.installed_in else {})
 
-    def cpu_seconds(self, folder: Path, *arguments: object) -> float:
-        """Of one `evalchef` command, start-up included."""
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    def command(self, folder: Path, *arguments: object) -> "subprocess.CompletedProcess[str]":
         command = [sys.executable, "-m", "evalchef_pipelines", *map(str, arguments)]
         done = subprocess.run(command, cwd=folder, env=self.environment, capture_output=True, text=True, check=False)
         assert done.returncode == 0 or (arguments[0] == "gate" and "Next:" in done.stdout), done.stderr
+        return done
+
+    def cpu_seconds(self, folder: Path, *arguments: object) -> float:
+        """Of one `evalchef` command, start-up included."""
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self.command(folder, *arguments)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 

@@ -137,4 +137,7 @@ def nearest(words: Mapping[str, str], modes: Mapping[str, Terms]) -> str:
     """The id of the mode that has most of these words. Empty if none has enough."""
     fits = {name: math.fsum(terms.get(stem, 0) for stem in words) for name, terms in modes.items()}
     best = max(fits, key=fits.__getitem__, default="")
-    return best if best and fits[best] >= _LEAST_FIT * min(len(words), _MOST_WORDS) else ""
+    if not best or fits[best] < _LEAST_FIT * min(len(words), _MOST_WORDS):
+        return ""
+    is_by_chance = len(words) > 2 and sum(stem in modes[best] for stem in words) < 2
+    return "" if is_by_chance else best

@@ -79,9 +79,7 @@ def with_proposals(against: pl.DataFrame, known: ModeList, gateway: Gateway, mod
 
 def _of_checks(rows: pl.DataFrame) -> list[FailureMode]:
     return [
-        FailureMode(
-            "", check.replace("_", " ").capitalize(), f"It fails before any judge sees it: {check}.", 0, check=check
-        )
+        FailureMode("", f"Fails: {check}", f"It fails before any judge sees it: {check}.", 0, check=check)
         for check, count in Counter(rows["check"].drop_nulls().sort()).most_common()
         if count >= LEAST_ROWS
     ]

@@ -44,7 +44,9 @@ def growth_section(found: Failures) -> ExtraSection | None:
         if (trend := mode.trend)
     ]
     lead = (
-        f"What grew, as a share of answers: {'; '.join(grown)}." if grown else "No one failure mode grew beyond luck."
+        f"Failures that grew, as a share of answers: {'; '.join(grown)}."
+        if grown
+        else "No one failure mode grew beyond luck."
     )
     columns = ("Failure mode", "Before", "After", "Finding", "For example")
     return ExtraSection(_TITLE, (lead, found.method()), columns, rows, {"grew": [mode.id for mode in found.grown]})

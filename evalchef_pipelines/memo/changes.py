@@ -230,7 +230,7 @@ def largest_fall(comparison: Comparison) -> list[str]:
     part, write = min(fallen, key=lambda part: part.difference.high), _score(comparison)
     return [
         f"As scored, the fall is clearest where {part.column} = {part.value}: from {write(part.baseline_rate)} to "
-        f"{write(part.candidate_rate)}. That does not show that the rest fared better."
+        f"{write(part.candidate_rate)}. The rest may have fallen too."
     ]
 
 

@@ -26,6 +26,11 @@ class Concern:
     reasons: tuple[str, ...]
     next_step: str
     wants_labels: bool = False
+    summary: str = ""
+
+    @property
+    def in_short(self) -> str:
+        return self.summary or " ".join(self.reasons)
 
 
 def concerns_of(status: Status) -> list[Concern]:
@@ -34,12 +39,16 @@ def concerns_of(status: Status) -> list[Concern]:
 
 def caveats(case: Resolution) -> list[str]:
     """What must travel with a decision wherever it is quoted."""
+    return [*_standing(case), *case.warnings]
+
+
+def _standing(case: Resolution) -> list[str]:
     said = ["It is provisional: more days are to come."] * case.provisional
     if any(finding.code == "unaudited_loss" for finding in case.findings):
         said.append("Only the judge has looked at these answers.")
     if case.hidden_loss is not None:
         said.append(f"It rests on the judge: labels leave room for a loss of {wording.points(case.hidden_loss)}.")
-    return [*said, *case.warnings]
+    return said
 
 
 def _concerns(status: Status) -> Iterator[Concern]:
@@ -78,7 +87,8 @@ def _of_case(case: Resolution) -> Concern | None:
     else:
         severity = Severity.UNDECIDED
     said = dict.fromkeys([f"{case.name}: {case.reasons[0]}", *places, *changes.largest_fall(case), *caveats(case)[:2]])
-    return Concern(severity, title, (" ".join(said),), case.next_step, bool(case.labels_wanted))
+    summary = " ".join([f"{case.name}: {case.reasons[0]}", *places * (case.decision == "PASS"), *_standing(case)[:1]])
+    return Concern(severity, title, (" ".join(said),), case.next_step, bool(case.labels_wanted), summary)
 
 
 def _weak_places(case: Comparison) -> list[str]:

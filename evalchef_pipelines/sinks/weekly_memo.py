@@ -12,6 +12,7 @@ from evalchef_pipelines.failures.project import stored_failures
 from evalchef_pipelines.failures.sections import ranked_section
 from evalchef_pipelines.labels.timing import label_pace
 from evalchef_pipelines.memo import MemoPaths, list_memos, write_document
+from evalchef_pipelines.memo.changes import largest_fall
 from evalchef_pipelines.memo.document import (
     DECISION_TONES,
     Cell,
@@ -62,7 +63,7 @@ def write_weekly_memo(store: Store) -> MemoPaths:
     document = replace(
         lead,
         about=("Weekly memo", status.project, week),
-        reasons=(*lead.reasons, *weakest_slice(topics)),
+        reasons=(*lead.reasons, *weakest_slice(topics) * (not any(map(largest_fall, status.gate.comparisons)))),
         notices=(*lead.notices, *(Notice("Note", text) for text in notes)),
         sections=(
             Section("Day by day", (trend_chart(store),)),
@@ -106,11 +107,14 @@ def first_screen(status: Status, label_link: str, pace: LabelPace) -> Document:
     )
     if labels and (worst is None or worst.wants_labels):
         step = f"Label {wording.count(labels, 'answer')}. {label_time(pace, labels)}"
+        if 0 < (first := sum(found.labels_wanted for found in status.gate.comparisons)) < labels:
+            step += f" The first {first} are for open decisions."
         link = Link("Open the review page", label_link)
     verdict = status.gate.decision if cases else ""
     if worst and worst.severity is Severity.NOT_WATCHED:  # an old PASS says nothing of days that nobody has seen
         verdict = "BLIND"
-    said = [reason for concern in concerns[:_MOST_CONCERNS] for reason in concern.reasons]
+    # The lesser ones get a line each, so that the next step stays on the first screen.
+    said = [*(worst.reasons if worst else ()), *(concern.in_short for concern in concerns[1:_MOST_CONCERNS])]
     said += [f"{len(concerns) - _MOST_CONCERNS} more are open."] * (len(concerns) > _MOST_CONCERNS)
     notes = [note for note in [*status.gate.warnings, status.hold, *status.warnings] if note]
     return Document(

@@ -84,7 +84,7 @@ def test_a_fail_says_which_mode_grew_and_a_mode_becomes_a_criterion_or_cases(jud
     project = evalchef.open(store.project.root)
     (grown,) = project.failures(comparison="change").grown
     assert all("[refused]" in one["output"] for one in grown.examples)
-    assert f"What grew, as a share of answers: “{grown.name}”, from" in first_screen(render_markdown(decided))
+    assert f"Failures that grew, as a share of answers: “{grown.name}”, from" in first_screen(render_markdown(decided))
     assert grown.id != project.failures(arm="a").modes[0].id
 
     assert cli("failures", "--to-cases", grown.id, "--project", project.folder).code == 0
