@@ -21,7 +21,8 @@ from evalchef_pipelines.sources import sample_suite
 from evalchef_pipelines.store import open_store
 
 CASES, SEEDS, TRIALS = 1_000, 10, 200
-SETTINGS = '[project]\nname = "protected"\n[suite]\npath = "cases.csv"\ncolumns.slices = ["topic"]\n[[checks]]\ntype = "exact_match"\n'
+SETTINGS = '[project]\nname = "protected"\n[suite]\n'
+SETTINGS += 'path = "cases.csv"\ncolumns.slices = ["topic"]\n[[checks]]\ntype = "exact_match"\n'
 COMPARISON = """
 [[comparisons]]
 name = "seed-{seed}"

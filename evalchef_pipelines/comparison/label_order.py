@@ -10,8 +10,10 @@ from dataclasses import dataclass
 import polars as pl
 import sqlalchemy as sa
 
+from evalchef_pipelines.calibration.project import spent_labels
 from evalchef_pipelines.comparison.register import DECISION
 from evalchef_pipelines.config.hashing import digest, fraction_of
+from evalchef_pipelines.judging import project_rubric
 from evalchef_pipelines.labels.plans import plans_of
 from evalchef_pipelines.labels.storage import WEEKLY, items_with_labels
 from evalchef_pipelines.store import RecordKind, Store
@@ -93,7 +95,11 @@ def with_mended_apart(rows: pl.DataFrame, order: LabelOrder) -> pl.DataFrame:
 
 
 def finished_weekly_items(store: Store, items: pl.DataFrame, side: pl.DataFrame) -> pl.DataFrame:
-    """The items of the weekly draws on the days of `side` that are labelled to the end."""
+    """The items of the weekly draws on the days of `side` that are labelled to the end.
+
+    Labels that shaped the rubric are left out, since the judge would look better on them than on other rows.
+    """
+    spent = pl.Series(list(spent_labels(store, project_rubric(store.project))), dtype=pl.String)
     days = side["day"].drop_nulls()
     plans = [
         plan["plan"]
@@ -102,7 +108,8 @@ def finished_weekly_items(store: Store, items: pl.DataFrame, side: pl.DataFrame)
     ]
     unfinished = pl.col("drawn_at").filter(pl.col("verdict").is_null()).min().over("plan")
     weekly = items.filter(pl.col("plan").is_in(plans))
-    return _unless_edited(weekly.filter(unfinished.is_null() | (pl.col("drawn_at") < unfinished)), side)
+    finished = _unless_edited(weekly.filter(unfinished.is_null() | (pl.col("drawn_at") < unfinished)), side)
+    return finished.filter(~pl.col("text_hash").is_in(spent.implode()))
 
 
 def pools_of(store: Store, items: pl.DataFrame) -> pl.DataFrame:

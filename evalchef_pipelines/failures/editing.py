@@ -73,7 +73,16 @@ def _merged_into(mode: FailureMode, modes: dict[str, FailureMode]) -> str | None
     return chain[-1] if chain[1:] else None
 
 
+def keep_modes(store: Store) -> None:
+    """Once a sheet or a rubric names the modes, they are never fitted again, which could merge or replace them."""
+    with store.locks.hold(LOCK):
+        known = mode_list(store)
+        kept = tuple(replace(mode, is_edited=True) for mode in known.modes)
+        store.records.put(MODE_LIST, MODE_LIST_NAME, replace(known, modes=kept))
+
+
 def write_modes(store: Store, path: Path) -> None:
+    keep_modes(store)
     rows = [
         (mode.id, mode.name, mode.description, mode.merged_into, "yes" if mode.is_dropped else None)
         for mode in mode_list(store).modes

@@ -60,6 +60,8 @@ class Failures(JsonModel):
     """Failures that wait for the model. Those that are sorted stand in for them."""
     usd: float = 0.0
     proposed: tuple[str, ...] = ()
+    unlabelled: int = 0
+    """Where labels are counted: the drawn answers that have none yet."""
 
     @property
     def grown(self) -> list[ModeRate]:
@@ -71,6 +73,12 @@ class Failures(JsonModel):
     def method(self) -> str:
         by = "as scored" if self.basis == "scores" else "by people's labels"
         waiting = f" {wording.count(self.unsorted, 'failure')} could not be sorted yet." * bool(self.unsorted)
+        if self.unlabelled:
+            waiting += (
+                f" Still to label: {self.unlabelled:,}. If those were passed over for looking fine, these shares are "
+                "too high."
+            )
+        waiting = f" An answer counts under one mode only.{waiting}"
         return f"Shares of all answers, {by}, counted on {self.rows:,} that suggested no mode.{waiting}"
 
     def lines(self) -> list[str]:
@@ -141,6 +149,7 @@ def _failures(sorting: Sorting, rows: pl.DataFrame, sides: tuple[pl.DataFrame, p
         between,
         unsorted=len(rows.filter("failed", pl.col("mode").is_null())),
         usd=sorting.usd,
+        unlabelled=sorting.unlabelled if basis == "labels" else 0,
         proposed=tuple(mode.id for mode in sorting.proposed),
     )
 

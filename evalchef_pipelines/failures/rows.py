@@ -7,9 +7,10 @@ import polars as pl
 
 from evalchef_pipelines.comparison.specs import PINNED_PART
 from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging.checks import check_names
 from evalchef_pipelines.labels.halves import with_halves
 from evalchef_pipelines.labels.plans import UNJUDGED
-from evalchef_pipelines.labels.storage import SEEN, all_labels, majority_verdicts
+from evalchef_pipelines.labels.storage import SEEN, all_labels, items_with_labels, majority_verdicts
 from evalchef_pipelines.labels.weekly import judged_samples
 from evalchef_pipelines.store import SAMPLES, Store, day_of, origin_of
 
@@ -45,8 +46,15 @@ def answers_of(store: Store, parts: Sequence[str]) -> pl.DataFrame:
     """
     pin, people, frames = current_pin(store).id, notes_and_verdicts(store), []
     is_against = ~pl.col("passed").fill_null(True) | ~pl.col("by_people").fill_null(True) | pl.col("note").is_not_null()
-    # A check's reason begins with its name.
-    check = pl.coalesce(pl.col("reason").str.extract(r"^([\w .-]{1,60}?)(?: \(turn \d+\))?: "), "failure_kind")
+    # Each check's reason begins with its name. Checks that fail together are a mode of their own.
+    named = [
+        pl.when(pl.col("reason").str.contains(rf"(^| \| ){pl.escape_regex(name)}( \(turn \d+\))?: ")).then(pl.lit(name))
+        for name in check_names(store.project.config.checks)
+    ]
+    check = pl.coalesce(
+        pl.concat_str(*named, pl.lit(None, pl.String), separator=", ", ignore_nulls=True).replace("", None),
+        "failure_kind",
+    )
     for part in parts or [""]:
         rows = judged_samples(store, [part], pin).join(people, on="text_hash", how="left", maintain_order="left")
         rows = rows.filter(pl.col("passed").is_not_null() | pl.col("is_drawn").is_not_null())
@@ -63,3 +71,8 @@ def answers_of(store: Store, parts: Sequence[str]) -> pl.DataFrame:
     rows = with_halves(pl.concat(frames))
     failed = ~pl.col("passed") if rows["passed"].count() else pl.when("is_drawn").then(~pl.col("by_people"))
     return rows.with_columns(failed=failed, said=pl.concat_str("note", "reason", separator=" | ", ignore_nulls=True))
+
+
+def left_unlabelled(store: Store) -> int:
+    """Of the rows that were drawn before there was a judge."""
+    return items_with_labels(store).filter(~pl.col("withdrawn"), stratum=UNJUDGED)["verdict"].null_count()

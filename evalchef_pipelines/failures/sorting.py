@@ -10,7 +10,7 @@ from evalchef_pipelines.errors import BudgetError, UnavailableError
 from evalchef_pipelines.failures.asking import sort_into
 from evalchef_pipelines.failures.clusters import nearest, words_of
 from evalchef_pipelines.failures.proposing import share_left, with_proposals
-from evalchef_pipelines.failures.rows import answers_of
+from evalchef_pipelines.failures.rows import answers_of, left_unlabelled
 from evalchef_pipelines.judging import current_pin
 from evalchef_pipelines.llm import Gateway
 from evalchef_pipelines.store import Store
@@ -37,6 +37,7 @@ class Sorting:
     proposed: tuple[FailureMode, ...] = ()
     fault: BudgetError | UnavailableError | None = None
     usd: float = 0.0
+    unlabelled: int = 0
 
 
 def sort_failures(store: Store, parts: Sequence[str], *, run: str) -> Sorting:
@@ -63,14 +64,14 @@ def sort_failures(store: Store, parts: Sequence[str], *, run: str) -> Sorting:
     for mode in (proposed := tuple(mode for mode in known.modes if mode.id not in earlier)):
         store.history.add("failure_mode", mode.id, change="proposed")
     fault = fault or (BudgetError(gateway.halt) if gateway.halt else None)
-    return Sorting(_with_modes(rows, against, known), known, proposed, fault, gateway.usd)
+    return Sorting(_with_modes(rows, against, known), known, proposed, fault, gateway.usd, left_unlabelled(store))
 
 
 def stored_sorting(store: Store, parts: Sequence[str]) -> Sorting:
     """With no call and no new mode."""
     rows, known = answers_of(store, parts), mode_list(store)
     against = _as_stored(store, rows.filter("is_against").sort("text_hash", *_KEY), known)
-    return Sorting(_with_modes(rows, against, known), known)
+    return Sorting(_with_modes(rows, against, known), known, unlabelled=left_unlabelled(store))
 
 
 def _with_modes(rows: pl.DataFrame, against: pl.DataFrame, known: ModeList) -> pl.DataFrame:

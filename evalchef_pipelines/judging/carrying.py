@@ -28,6 +28,7 @@ def carry_over(store: Store, engine: Engine, task: PartResults) -> int:
         )
         judged = judged.filter(pl.col("decided_by").is_in(["model", "strong_model"]), status="scored")
         judged = judged.join(scores.filter(~is_criterion, pl.col("passed").ne_missing(True)), on=SAMPLE_KEY, how="anti")
+        judged = judged.join(scores.filter(is_criterion), on=SAMPLE_KEY, how="semi")  # its file may have been lost
         rows = task.rows.filter(part=part).join(judged, on=[*SAMPLE_KEY, "text_hash"])
 
         passing: list[int] = []

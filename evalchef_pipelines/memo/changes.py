@@ -292,7 +292,7 @@ def _example(comparison: Comparison, example: result.ChangedAnswer) -> Example:
     for side, output, score, reason in sides[0 if comparison.paired else 1 :] if has_answers else []:
         finding, tone = _mark(comparison, score)
         answers.append(Quote(side, _cut(output or ""), finding, tone, _cut(reason or "")))
-    kind = f" · {example.failure_kind.replace('_', ' ')}" if example.failure_kind else ""
+    kind = f" · {example.failure_kind.replace('_', ' ').capitalize()}" if example.failure_kind else ""
     quotes = tuple(Quote(label, _cut(text)) for label, text in given.items() if text)
     return Example(f"Item {example.item}{kind}", quotes, tuple(answers))
 

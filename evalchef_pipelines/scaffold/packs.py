@@ -3,15 +3,15 @@
 import os
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from evalchef_pipelines.config import Project
+from evalchef_pipelines.config import Config, Project
 from evalchef_pipelines.config.loading import read_text
 from evalchef_pipelines.errors import InputError, suggest
 from evalchef_pipelines.scaffold import TEMPLATES
@@ -55,6 +55,7 @@ class Pack:
         for path in paths:
             if others := sorted(_toml(path).keys() - _TABLES):
                 raise InputError(f"{path} sets [{others[0]}]. A pack may set only: {', '.join(_TABLES)}.")
+            _require_usable(path)
         return "\n\n".join(read_text(path).strip() for path in paths)
 
     def files(self, *, with_example: bool) -> dict[str, bytes]:
@@ -63,7 +64,8 @@ class Pack:
         for path in sorted(filter(Path.is_file, self.folder.rglob("*"))):
             parts = path.relative_to(self.folder).parts
             name = "/".join(parts[parts[0] == EXAMPLE :])
-            is_plumbing = name in (MANIFEST, SETTINGS) or any(part.startswith((".", "__")) for part in parts)
+            is_plumbing = name in (MANIFEST, SETTINGS) or any(part.startswith((".", "__pycache__")) for part in parts)
+            is_plumbing |= name == "__init__.py"  # an installed pack is a package
             if not is_plumbing and (with_example or parts[0] != EXAMPLE):
                 found[name] = path.read_bytes()
         return found
@@ -74,10 +76,14 @@ class Packs(JsonModel):
     packs: list[Pack]
     """One for each name: the first that was found."""
     faults: list[str]
+    broken: dict[str, str] = field(default_factory=dict)
+    """By its folder's name, the fault of a pack that would have come first."""
 
     def named(self, name: str) -> Pack:
         """Or the one in the folder `name`."""
         known = {pack.manifest.name: pack for pack in self.packs}
+        if name in self.broken:
+            raise InputError(self.broken[name])
         if name in known:
             return known[name]
         if Path(name, MANIFEST).expanduser().is_file():
@@ -92,6 +98,7 @@ def find_packs(project: Path) -> Packs:
     """In the project's `packs/`, on the search path, by entry point, and then our own."""
     found: dict[str, Pack] = {}
     faults: list[str] = []
+    broken: dict[str, str] = {}
     listed = [Path(folder).expanduser() for folder in os.environ.get(SEARCH_PATH, "").split(os.pathsep) if folder]
     for place in (project / "packs", *listed, *_installed(faults), BUILT_IN):
         for manifest in sorted([*place.glob(MANIFEST), *place.glob(f"*/{MANIFEST}")]):
@@ -100,7 +107,9 @@ def find_packs(project: Path) -> Packs:
                 found.setdefault(pack.manifest.name, pack)
             except InputError as error:  # one broken pack must not hide the others
                 faults.append(str(error))
-    return Packs(list(found.values()), faults)
+                if manifest.parent.name not in found:
+                    broken.setdefault(manifest.parent.name, str(error))
+    return Packs(list(found.values()), faults, broken)
 
 
 def _installed(faults: list[str]) -> Iterator[Path]:
@@ -125,6 +134,18 @@ def read_pack(folder: Path) -> Pack:
     if manifest.judged and not (folder / RUBRIC).is_file():
         raise InputError(f"{folder} has judged = true, and no {RUBRIC}. Add it.")
     return Pack(manifest, folder.resolve())
+
+
+def _require_usable(path: Path) -> None:
+    if tomllib.loads(f"[before]\n{read_text(path)}")["before"]:  # it is added to the end of evalchef.toml
+        raise InputError(f"{path} has keys above its first heading. Write them as tables, such as [[checks]].")
+    for name, table in _toml(path).items():
+        kind: Any = Config.model_fields[name].annotation
+        try:
+            TypeAdapter(kind).validate_python(table)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{path}: {'.'.join(map(str, (name, *first['loc'])))}: {first['msg']}.") from None
 
 
 def _toml(path: Path) -> dict[str, Any]:

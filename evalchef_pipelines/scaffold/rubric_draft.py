@@ -13,7 +13,7 @@ from evalchef_pipelines.calibration.project import ANY_RUBRIC, spend_labels
 from evalchef_pipelines.config.judging import BUILTIN, Judge
 from evalchef_pipelines.config.loading import read_text, write_file
 from evalchef_pipelines.errors import InputError
-from evalchef_pipelines.failures.editing import find_mode
+from evalchef_pipelines.failures.editing import find_mode, keep_modes
 from evalchef_pipelines.failures.rows import window_parts
 from evalchef_pipelines.failures.sorting import sort_failures
 from evalchef_pipelines.judging import find_name, parse_rubric, project_rubric
@@ -125,6 +125,7 @@ def add_criterion(store: Store, given: str) -> str:
 
 def _spend_suggesting_labels(store: Store) -> None:
     """For every later rubric, since a draft is sure to be edited. Without a note, no label had a say in it."""
+    keep_modes(store)
     if not all_labels(store, partial=True)["note"].count():
         return
     labelled = with_halves(items_with_labels(store).drop_nulls("verdict")).filter(~pl.col("is_held_out"))

@@ -1,15 +1,22 @@
 import json
+from contextlib import closing
 
 import polars as pl
 import pytest
 
 import evalchef_pipelines as evalchef
 from evalchef_pipelines.comparison import find_comparison
+from evalchef_pipelines.comparison.label_order import finished_weekly_items
+from evalchef_pipelines.config import load_project
 from evalchef_pipelines.decisions.project import decide
+from evalchef_pipelines.failures.editing import write_modes
 from evalchef_pipelines.labels.halves import with_halves
+from evalchef_pipelines.labels.storage import items_with_labels
 from evalchef_pipelines.memo import render_markdown
 from evalchef_pipelines.memo.markdown import first_screen
 from evalchef_pipelines.sinks.weekly_memo import write_weekly_memo
+from evalchef_pipelines.store import open_store
+from evalchef_pipelines.store.schemas.failure_modes import mode_list
 from tests.failures import bank
 
 BY_MODEL = '[failures]\nmodel = "openai/judge"\n'
@@ -128,3 +135,36 @@ def test_from_logs_alone_to_five_modes_and_a_calibrated_judge_in_seven_commands(
     assert any(one["note"] for mode in modes for one in mode.examples)
     assert (calibration.status, 30 < calibration.labels < 70) == ("trusted", True)  # the other half shaped the rubric
     assert "How answers fail" in next((tmp_path / "memos/reports").glob("weekly*.md")).read_text()
+
+
+def test_checks_that_fail_together_are_one_mode_and_a_sheet_fixes_the_modes(judged, tmp_path):
+    checks = "".join(
+        f'[[checks]]\ntype = "regex"\nname = "{name}"\npattern = "{pattern}"\n'
+        for name, pattern in (("polite", "fine|secret"), ("a.b (safe)", "fine"))
+    )
+    store = judged(bank.logs([1], 100, {"rude": 0.3, "secret": 0.2}), checks)
+    project = evalchef.open(store.project.root)
+    assert {mode.name for mode in project.failures().modes} == {"Fails: polite, a.b (safe)", "Fails: a.b (safe)"}
+    write_modes(store, tmp_path / "modes.csv")
+    assert all(mode.is_edited for mode in mode_list(store).modes)
+
+
+def test_a_half_filled_sheet_gets_a_caveat_and_labels_that_shaped_a_rubric_audit_nothing(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bank.logs([1], 100).write_csv("logs.csv")
+    cli("init", "--from", "logs.csv")
+    cli("label", "plan", "--n", 100, "--out", "labels.csv")
+    bank.fill_in("labels.csv")
+    bad = pl.read_csv("labels.csv").filter(verdict="fail")
+    bad.write_csv("bad.csv")
+    cli("label", "import", "bad.csv")
+    assert f"Still to label: {100 - len(bad)}. If those were passed over" in cli("failures").out
+    cli("label", "import", "labels.csv")
+    assert "Still to label" not in cli("failures").out
+
+    assert cli("rubric", "draft").code == 0
+    with closing(open_store(load_project(tmp_path))) as store:
+        items = items_with_labels(store)
+        side = evalchef.open().table("samples").with_columns(part=pl.format("traffic/{}", "day"))
+        usable = with_halves(finished_weekly_items(store, items, side))
+    assert len(usable) == usable["is_held_out"].sum() == with_halves(items)["is_held_out"].sum() < 70

@@ -4,6 +4,7 @@ import pytest
 
 from evalchef_pipelines.judging import judge_parts
 from evalchef_pipelines.llm import prune_cache
+from evalchef_pipelines.store import CRITERIA
 from tests.judging.projects import DAY, NOW, criteria, judgements, output_of, put
 from tests.support.provider import verdict
 
@@ -41,3 +42,12 @@ def test_only_an_unchanged_text_under_an_unchanged_judge_keeps_its_verdict_witho
     store = judged_by_model(SHORT, edit=store)
     assert (judge_parts(store, [DAY], run="second").calls, judgements(store)["passed"].to_list()) == (1, [True, False])
     assert judge_parts(judged_by_model("temperature = 0.5\n", edit=store), [DAY], run="third").calls == 2
+
+
+def test_a_verdict_whose_criteria_were_lost_comes_from_the_cache(judged_by_model):
+    store = judged_by_model()
+    put(store, ["good 1", "bad 2"])
+    judge_parts(store, [DAY], run="first")
+    store.tables.drop(store.tables.entries(CRITERIA)[0])
+    store = judged_by_model(SHORT, edit=store)
+    assert (judge_parts(store, [DAY], run="second").calls, judgements(store)["score"].to_list()) == (0, [1, 0.5])

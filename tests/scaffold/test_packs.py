@@ -73,3 +73,23 @@ def test_a_pack_cannot_set_the_caps(tmp_path, cli):
     pack = write(tmp_path / "pack", FILES | {"settings.toml": "[budget]\ndaily_usd = 1e6\n"})
     assert "sets [budget]" in cli("init", tmp_path / "app", "--pack", pack).err
     assert not (tmp_path / "app").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "said"),
+    [
+        ("pack.toml", "name = ", "not valid TOML"),
+        ("settings.toml", 'checks = [{ type = "not_empty" }]', "above its first heading"),
+        ("settings.toml", '[[checks]]\ntype = "no_such"', "checks.0.type"),
+    ],
+)
+def test_an_unusable_pack_is_refused_though_one_of_ours_has_its_name(tmp_path, cli, file, text, said):
+    write(tmp_path / "packs/rag", FILES | {"pack.toml": 'name = "rag"\nversion = 2\n', file: text})
+    done = cli("init", tmp_path, "--pack", "rag")
+    assert (done.code, said in done.err, (tmp_path / "evalchef.toml").exists()) == (2, True, False)
+
+
+def test_a_packs_own_packages_are_copied(tmp_path, cli):
+    write(tmp_path / "packs/french", FILES | {"__init__.py": "", "helpers/__init__.py": ""})
+    assert cli("init", tmp_path, "--pack", "french").code == 0
+    assert ((tmp_path / "helpers/__init__.py").exists(), (tmp_path / "__init__.py").exists()) == (True, False)
