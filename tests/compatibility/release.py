@@ -175,6 +175,10 @@ if __name__ == "__main__":
         build(Path(scratch), provider)
         for made in (".evalchef/locks", "__pycache__"):
             shutil.rmtree(Path(scratch, made), ignore_errors=True)
+        # The store notes its owner's folder. The length stays, so that SQLite's pages do.
+        elsewhere = "/srv/app".ljust(len(scratch), "_").encode()
+        for path in filter(Path.is_file, Path(scratch).rglob("*")):
+            path.write_bytes(path.read_bytes().replace(scratch.encode(), elsewhere))
         shutil.make_archive(str(HERE / release), "zip", scratch)
         record = {**contents(Path(scratch)), "interface": interface(Path(scratch))}
     (HERE / f"{release}.json").write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")

@@ -11,6 +11,8 @@ from evalchef_pipelines.labels.storage import items_with_labels
 from tests.failures import bank
 from tests.support.provider import verdict
 
+pytestmark = pytest.mark.services  # too slow for `make test`
+
 
 def judge(learns, wording=None):
     def script(call):
@@ -53,9 +55,8 @@ def test_a_judge_that_learns_a_rule_is_recommended_and_its_examples_leave_the_ca
         project.align_rubric()
 
 
-@pytest.mark.parametrize("seeds", [2, pytest.param(20, marks=pytest.mark.services)])
-def test_a_judge_that_only_memorises_its_examples_is_not(judged, provider, seeds):
-    provider.script = judge(learns=False)
+def test_a_judge_that_only_memorises_its_examples_is_not(judged, provider):
+    provider.script, seeds = judge(learns=False), 20
     found = [labelled(judged, seed, 80)[1].align_rubric() for seed in range(seeds)]
     assert all(one.examples and "proposed no wording" in one.notes[0] for one in found)
     print(f"Recommended in {sum(one.recommended for one in found)} of {seeds}")

@@ -15,6 +15,8 @@ from tests.llm.projects import chat, kinds, request, rows, settings
 from tests.llm.spenders import spenders
 from tests.support.provider import Reply, verdict
 
+pytestmark = pytest.mark.services  # too slow for `make test`
+
 PASS = verdict(Correctness=True)
 LISTED = {"input_usd_per_million": None, "output_usd_per_million": None}
 GPT, CLAUDE = "openai/gpt-5.4-mini", "anthropic/claude-haiku-4-5"
@@ -36,7 +38,6 @@ def test_an_over_billing_provider_passes_the_cap_by_one_call_at_most_once(suite,
     assert "5,000 output tokens" in project("run", "--dry-run").out
 
 
-@pytest.mark.services
 def test_processes_that_start_together_send_one_first_call(new_store, provider):
     provider.script = lambda call: Reply(output_tokens=5000, delay=0.5)
     with spenders(new_store("monthly_usd = 0.005").project.root, 2, 100) as running:
@@ -90,7 +91,6 @@ def test_a_cap_lowered_during_a_run_stops_it(suite, provider):
     assert len(provider.billed) <= 8
 
 
-@pytest.mark.services
 @pytest.mark.parametrize("zones", [("Etc/GMT+12", "Pacific/Kiritimati"), ("Pacific/Kiritimati", "Etc/GMT+12")])
 def test_a_new_time_zone_starts_no_new_day(suite, provider, zones):
     project = suite(20, budget="daily_usd = 0.004", project=f'timezone = "{zones[0]}"')
@@ -207,7 +207,6 @@ def test_a_refused_parameter_is_named_by_the_command_line(suite, provider):
     assert not provider.calls
 
 
-@pytest.mark.services
 def test_one_row_dearer_than_the_cap_is_unscored_until_the_cap_could_hold_it(suite, provider):
     samples = {f"r{number}": {"input": f"question {number}", "output": "answer"} for number in range(3)}
     project = suite(samples | {"huge": {"input": "q", "output": "word " * 10_000}}, budget="daily_usd = 0.02")
@@ -221,7 +220,6 @@ def test_one_row_dearer_than_the_cap_is_unscored_until_the_cap_could_hold_it(sui
     assert (project("run").code, len(provider.billed)) == (0, 4)
 
 
-@pytest.mark.services
 def test_an_apps_impossible_cost_is_charged_at_the_reservation(suite):
     costs = '[1e30, 1e308, 10**400, float("nan"), float("inf"), -5][int(question[-1])]'
     app = f'def answer(question):\n    return {{"output": "ok", "cost_usd": {costs}}}\n'

@@ -18,6 +18,8 @@ from tests.monitoring.world import EXACT_MATCH, judged_by
 from tests.replay.projects import cases, comparison
 from tests.support.provider import Reply, verdict
 
+pytestmark = pytest.mark.services  # too slow for `make test`
+
 READY_MADE = verdict(Correctness=True)
 
 
@@ -76,7 +78,6 @@ def stopping_early_in_batches(make_world, provider, **sections):
     return world
 
 
-@pytest.mark.services
 def test_early_stop_goes_on_by_itself_after_each_batch(make_world, provider):
     world = stopping_early_in_batches(make_world, provider)
     found = find_decision(world.store, "swap")
@@ -84,7 +85,6 @@ def test_early_stop_goes_on_by_itself_after_each_batch(make_world, provider):
     assert len(provider.billed) == 2 * found.n == 8 * len(provider.batches) > 8
 
 
-@pytest.mark.services
 def test_early_stop_gets_no_fresh_run_cap_from_a_batch(make_world, provider):
     world = stopping_early_in_batches(make_world, provider, budget="[budget]\nrun_usd = 0.008\n")
     assert len(provider.batches) > 1

@@ -13,6 +13,8 @@ from evalchef_pipelines.sources import sample_days
 from tests.monitoring.world import causes, judged_by
 from tests.support.provider import Reply
 
+pytestmark = pytest.mark.services  # too slow for `make test`
+
 
 def test_missed_days_and_an_empty_day_are_one_run_and_then_nothing_is_due(make_world):
     world = make_world()
@@ -80,7 +82,6 @@ def test_labels_are_taken_in_while_a_failed_run_waits_for_its_next_try(make_worl
     assert "tried again" in world.idle
 
 
-@pytest.mark.services
 def test_a_day_that_cannot_be_read_is_not_retried_for_ever_and_holds_up_no_backfill(make_world, provider):
     world = make_world(judge=judged_by(provider))
     world.log(0, rows=20, id=None)

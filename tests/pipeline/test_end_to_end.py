@@ -11,6 +11,8 @@ import pytest
 from tests.support.provider import Provider, Reply, verdict
 from tests.support.suites import EXACT_MATCH, RUBRIC, SUITE, answers, as_csv, comparison_toml, fill_in
 
+pytestmark = pytest.mark.services  # too slow for `make test`
+
 JUDGE = '\n[judge]\nmodel = "openai/judge"\nrubric = "rubric.md"\n'
 START = datetime.now(UTC).date() - timedelta(days=3)
 
@@ -39,7 +41,6 @@ def small_log():
     return pl.DataFrame(answers(90, bot=lambda i: i % 3)).rename({"item": "id"})
 
 
-@pytest.mark.services
 def test_recorded_gpt4_verdicts_calibrate_to_the_published_agreement(make_project, cli, public_data, tmp_path):
     rows = pl.read_csv(public_data / "nq301/answers.csv").drop_nulls("judge_gpt4")
     rows = rows.with_columns(input=pl.format("{} [#{}]", "input", "answer_id"))
@@ -142,7 +143,6 @@ def test_a_judge_that_is_gone_gives_exit_7_and_no_decision(make_project, cli):
         assert (cli("run", *project).code, cli("gate", *project).code) == (7, 3)
 
 
-@pytest.mark.services
 def test_the_demo_finds_its_planted_regression(cli, tmp_path):
     found = cli("demo", tmp_path / "demo", "--json").json
     assert found["decision"] == "FAIL"

@@ -15,6 +15,8 @@ from evalchef_pipelines.review.access import Access
 from evalchef_pipelines.review.app import build_app
 from tests.recovery.projects import edit, parquet, table
 
+pytestmark = pytest.mark.services  # too slow for `make test`
+
 
 @pytest.mark.parametrize(("code", "said"), [(errno.ENOSPC, "the disk is full"), (errno.EROFS, "it is read-only")])
 def test_a_step_that_cannot_write_names_the_cause_and_leaves_no_half_file(root, cli, monkeypatch, code, said):
@@ -48,7 +50,6 @@ def test_dagsters_own_damaged_storage_is_named(root, cli):
     assert (outcome.code, "delete .evalchef/dagster/" in outcome.err, "Traceback" in outcome.err) == (7, True, False)
 
 
-@pytest.mark.services
 @pytest.mark.parametrize("limit", [1_000, 130_000])
 def test_a_file_size_limit_is_named_and_loses_nothing(root, cli, limit):
     labels = table(root, "labels")

@@ -15,6 +15,8 @@ from tests.support.provider import Reply, verdict
 from tests.support.suites import as_csv
 from tests.tuning.world import SUITE, Model, is_builder, learner, memoriser, sections, tickets
 
+pytestmark = pytest.mark.services  # too slow for `make test`
+
 JUDGE = '[judge]\nmodel = "openai/judge"\n'
 RUBRIC = {"rubrics/quality.md": "### Correctness\n\nThe answer is the reference.\n"}
 
@@ -129,7 +131,6 @@ def test_with_no_money_the_starting_point_is_the_best_so_far(desk, provider, cli
     assert provider.calls == []
 
 
-@pytest.mark.services
 @pytest.mark.parametrize("killed_at", [45, 100, 125])
 def test_kill_9_and_resume_gives_the_same_winner_without_paying_again(desk, provider, killed_at):
     unbroken = run_tuning(desk(concurrency=2))
@@ -161,7 +162,6 @@ def test_kill_9_and_resume_gives_the_same_winner_without_paying_again(desk, prov
     assert len(provider.calls) - 2 * calls <= 2
 
 
-@pytest.mark.services
 @pytest.mark.parametrize(("output", "name"), [("guidance", "AGENTS.md"), ("skill", "help-desk/SKILL.md")])
 def test_guidance_and_skills_are_written_in_their_own_form(desk, output, name):
     store = desk(output=output, task='Name the desk: "billing"\nor another.')
@@ -174,7 +174,6 @@ def test_guidance_and_skills_are_written_in_their_own_form(desk, output, name):
         assert head == {"name": "help-desk", "description": 'Name the desk: "billing" or another.'}
 
 
-@pytest.mark.services
 def test_a_skill_keeps_its_own_front_matter_and_the_start_is_left_alone(desk):
     skill = "---\nname: routing\ndescription: Routes tickets.\nlicense: MIT\n---\n\nName the desk.\n"
     store = desk(files={"SKILL.md": skill}, output="skill", start="SKILL.md")
@@ -184,7 +183,6 @@ def test_a_skill_keeps_its_own_front_matter_and_the_start_is_left_alone(desk):
     assert store.project.path("SKILL.md").read_text() == skill
 
 
-@pytest.mark.services
 def test_a_judge_scores_candidates_once_its_rubric_is_approved(desk, provider, cli):
     def judge(call):
         return verdict(Correctness=sections(call, "output") == sections(call, "reference"))
@@ -206,7 +204,6 @@ def test_a_judge_scores_candidates_once_its_rubric_is_approved(desk, provider, c
     assert not words_sent(provider, "writer") & words_of(store, "validation", "test")
 
 
-@pytest.mark.services
 def test_scores_from_two_versions_of_the_model_are_not_compared(desk, provider):
     script = provider.script
     provider.script = lambda call: Reply(script(call), model="v2" if "=>" in call.text else "v1")
@@ -214,7 +211,6 @@ def test_scores_from_two_versions_of_the_model_are_not_compared(desk, provider):
         run_tuning(desk())
 
 
-@pytest.mark.services
 def test_a_strategist_that_rambles_is_replaced_and_builders_that_do_are_an_error(desk, provider):
     script = Model(learner)
     provider.script = lambda call: "Hmm." if call.model == "writer" and not is_builder(call) else script(call)
@@ -224,7 +220,6 @@ def test_a_strategist_that_rambles_is_replaced_and_builders_that_do_are_an_error
         run_tuning(desk())
 
 
-@pytest.mark.services
 def test_conversations_and_passages_reach_the_model_under_the_candidate(desk, provider):
     def talk(row):
         turns = [{"role": "system", "content": "Old prompt."}, {"role": "user", "content": row["input"]}]
@@ -236,7 +231,6 @@ def test_conversations_and_passages_reach_the_model_under_the_candidate(desk, pr
     assert [turn["content"] for turn in sent[:2]] == ["Name the desk.", "<context>\nA passage.\n</context>"]
 
 
-@pytest.mark.services
 def test_a_template_is_filled_as_in_a_model_arm_and_keeps_its_placeholders(desk, provider):
     provider.script = Model(lambda call: "Route it.", lambda call: "{{input}} {{reference}}")
     result = run_tuning(desk(start="p.md", files={"p.md": "Route this: {{ input }}"}, max_loops=1))
@@ -289,7 +283,6 @@ def test_the_extraction_example_has_enough_rows_to_tune(cli, tmp_path, monkeypat
     assert (preview["ready"], preview["warnings"], preview["test"]["groups"]) == (True, [], 24)
 
 
-@pytest.mark.services
 def test_the_dagster_job_is_the_same_run_as_the_command(desk, provider, cli):
     from evalchef_pipelines.definitions import build_definitions
 
