@@ -165,13 +165,13 @@ def test_a_rung_that_cannot_tell_fails_from_passes_is_not_adopted(judged, cli, f
 
 @pytest.fixture
 def tiny_encoder(tmp_path):
-    """With random weights, so that nothing is downloaded."""
+    """With random weights, so that nothing is downloaded. A narrower one cannot learn in so few steps."""
     import transformers
 
     words = sorted({word for text in outputs(800) for word in re.findall(r"\w+", text.lower())})
     vocabulary = {word: number for number, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words])}
-    sizes = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
-    config = transformers.BertConfig(vocab_size=len(vocabulary), initializer_range=0.1, **sizes)
+    sizes = {"hidden_size": 384, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
+    config = transformers.BertConfig(vocab_size=len(vocabulary), initializer_range=0.05, **sizes)
     transformers.set_seed(0)
     transformers.BertModel(config).save_pretrained(tmp_path / "encoder")
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(tmp_path / "encoder")

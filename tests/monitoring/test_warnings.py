@@ -36,7 +36,9 @@ def test_an_unlabelled_loss_leads_status_and_the_weekly_memo_and_alerts_once(mak
     assert status.lines()[0].startswith(f"Suspected {name}. A loss is suspected")
     assert (status.to_dict()["suspected"], name in status.next_step) == ([name], True)
     assert f'evalchef_suspected_loss{{comparison="{name}",project="shop"}} 1.0' in exposition(status)
-    assert "1 suspected loss to look at" in write_weekly_memo(world.store).markdown.read_text("utf-8")[:200]
+    memo = write_weekly_memo(world.store).markdown.read_text("utf-8")
+    assert memo.startswith("# BLIND: b may be worse than a\n")
+    assert f"{name}: A loss is suspected" in memo[:200]
 
 
 @pytest.mark.parametrize(("wrong", "kinds"), [(22, ["suspected"]), (16, [])])
