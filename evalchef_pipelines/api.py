@@ -377,9 +377,11 @@ class OpenProject:
     def acknowledge(self, name: str, by: str | None = None) -> None:
         """Stops an automatic comparison or a drift alarm from counting in `gate`."""
         from evalchef_pipelines.decisions.gate import acknowledge
+        from evalchef_pipelines.sinks.weekly_memo import refresh_weekly_memo
 
         with self._store() as store:
             acknowledge(store, name, _person(by))
+            refresh_weekly_memo(store)
 
     def memos(self, name: str | None = None) -> list[CurrentMemo]:
         """The current memos, or the one of this name. It writes any that a stored decision lacks."""
@@ -628,9 +630,12 @@ class OpenProject:
         """After new labels: records the calibration, decides again what is otherwise up to date, and asks for more."""
         from evalchef_pipelines.calibration import record_calibration
         from evalchef_pipelines.decisions.project import decide_again
+        from evalchef_pipelines.sinks.weekly_memo import refresh_weekly_memo
 
         with self._store() as store:
-            return DecisionUpdate(record_calibration(store), decide_again(store))
+            update = DecisionUpdate(record_calibration(store), decide_again(store))
+            refresh_weekly_memo(store)
+            return update
 
     def calibrate(self) -> Calibration:
         """How well the judge agrees with the labels as they stand."""
@@ -917,6 +922,8 @@ class OpenProject:
         """Brings the result tables up to date in each of `[[exports]]`, or in the database or folder `to`."""
         from evalchef_pipelines.sinks.exports import export_results, targets_of
 
+        if to is not None and not str(to).strip():
+            raise InputError("The place to export to is empty. Name a folder, or a database's URL.")
         place = None if to is None else str(to) if "://" in str(to) else str(_path(to).absolute())
         with self._store() as store:
             return export_results(store, targets_of(store, place))

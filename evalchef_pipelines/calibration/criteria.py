@@ -26,9 +26,9 @@ def calibrate_criteria(
     store: Store, pin: Pin, items: pl.DataFrame, given: pl.DataFrame, names: Sequence[str]
 ) -> Iterator[CriterionCalibration]:
     """`items` are those of the draws that count, with `is_labelled`. `given` are the valid labels, partial or not."""
-    given = given.join(items, on="text_hash", how="semi").unique(["text_hash", "labeller"], keep="last")
+    given = given.join(items, on="text_hash", how="semi")
     known, plans, min_kappa = criteria_by_plan(store), plans_of(store), store.project.config.calibration.min_kappa
-    labels = [{**row, "marks": marks.decode(row["criteria"])} for row in given.iter_rows(named=True)]
+    labels = with_marks(given)
     judged = _judge_scores(store, items.join(given, on="text_hash", how="semi"), pin)
     items = items.select("label_id", "plan", "stratum", "text_hash", "weight", "is_labelled", asked=SERIES_CRITERION)
     for name in names:
@@ -72,6 +72,12 @@ def _judge_scores(store: Store, items: pl.DataFrame, pin: Pin) -> pl.DataFrame:
     scores = store.tables.read(CRITERIA, parts, pin=pin.id, columns=[*key, "name", "passed", "applies", "value"])
     scores = scores.join(texts, on=key, nulls_equal=True).sort(key).unique(["text_hash", "name"], keep="first")
     return scores.select("text_hash", "name", "passed", "value", applies=APPLIES)
+
+
+def with_marks(given: pl.DataFrame) -> list[dict[str, Any]]:
+    """Each person's last label on each text."""
+    latest = given.unique(["text_hash", "labeller"], keep="last")
+    return [{**row, "marks": marks.decode(row["criteria"])} for row in latest.iter_rows(named=True)]
 
 
 def people_on(

@@ -1,7 +1,7 @@
 """A project's calibration: its labels against the verdicts of the current pin."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -9,13 +9,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from evalchef_pipelines.calibration.agreement import SLICE, measure, unvarying_labellers
-from evalchef_pipelines.calibration.criteria import calibrate_criteria
+from evalchef_pipelines.calibration.criteria import calibrate_criteria, people_on, with_marks
 from evalchef_pipelines.calibration.record import judge_record
 from evalchef_pipelines.calibration.result import Calibration, CriterionCalibration
 from evalchef_pipelines.judging import Pin, Rubric, current_pin, project_rubric
 from evalchef_pipelines.labels.disputes import favoured_labeller, parties, ties_going_to
 from evalchef_pipelines.labels.marks import criterion_named
-from evalchef_pipelines.labels.plans import plans_of
+from evalchef_pipelines.labels.plans import criteria_by_plan, plans_of
 from evalchef_pipelines.labels.storage import (
     CRITERION,
     DIAGNOSTIC,
@@ -192,6 +192,15 @@ def _with_criteria(store: Store, overall: Calibration) -> Calibration:
     for_criteria = for_criteria.filter(pl.col("is_labelled").any().over("plan", "drawn_at"))
     found = calibrate_criteria(store, pin, pl.concat([whole, for_criteria]), given, names)
     return replace(overall, criteria=tuple(found))
+
+
+def said_on_criteria(store: Store, names: Sequence[str]) -> dict[str, pl.DataFrame]:
+    """For each criterion, what people `said` of each `text_hash`. An expired label still speaks of its own text."""
+    if not names:
+        return {}
+    labels = with_marks(all_labels(store, partial=True).filter(kind="verdict"))
+    pin, known = current_pin(store), criteria_by_plan(store)
+    return {name: people_on(labels, name, pin, known) for name in names}
 
 
 def _is_fresh(store: Store) -> pl.Expr:

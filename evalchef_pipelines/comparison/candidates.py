@@ -35,6 +35,9 @@ def measure_of(comparison: Comparison, name: str) -> Measure | None:
 
 
 def deciding_change(comparison: Comparison) -> stats.Interval | None:
+    """With no label, the allowance for a judge's errors is only a prior, so the judge's own figure is given."""
+    if not comparison.is_labelled:
+        return comparison.difference
     return (comparison.corrected if comparison.basis == "labels" else comparison.weighed) or comparison.difference
 
 

@@ -8,12 +8,14 @@ import polars as pl
 import sqlalchemy as sa
 
 from evalchef_pipelines.calibration import Calibration, calibrate_project
+from evalchef_pipelines.calibration.project import said_on_criteria
 from evalchef_pipelines.comparison.evidence import Evidence, arranged
 from evalchef_pipelines.comparison.label_draws import Labelled, LabelQueue
 from evalchef_pipelines.comparison.loading import Loaded
-from evalchef_pipelines.comparison.question import Question
+from evalchef_pipelines.comparison.question import CRITERION, Misses, Question
 from evalchef_pipelines.comparison.register import failed_on_labels, find_decision
 from evalchef_pipelines.comparison.result import Comparison
+from evalchef_pipelines.comparison.sides import Sides
 from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
@@ -54,6 +56,10 @@ def question_of(store: Store, spec: ComparisonSpec, loaded: Loaded | None = None
         question = replace(
             question, protect_criteria=loaded.protect_criteria, judged_criteria=pin.criteria, scales=pin.scales
         )
+        path, checks = question.path_checks, store.project.config.checks
+        is_all = loaded.basis == "checks" and not loaded.metric and 0 < len(path) == len(checks)
+        is_protected = any((check.name or check.type) in loaded.protect_criteria for check in path)
+        question = replace(question, rests_on_path=is_all or is_protected)
     if loaded.label_kind == "preference":
         question = replace(question, preferred_by="judge" if loaded.basis == "judge" else "people")
     return replace(question, provisional=bool(loaded.window and loaded.window.days_left))
@@ -73,6 +79,7 @@ def labelled_evidence(
         question = replace(question, usd_per_row=usd_per_row(store))
     if loaded.metric and (question.is_on_grades or question.protect_criteria) and question.judged_criteria:
         question = replace(question, calibration=calibrate_project(store))
+    question = replace(question, misses=_misses(store, question, sides.whole or sides))
     if loaded.basis != "judge" or sides.having("score").is_empty:
         return Evidence(question, sides, unmatched), None
     queue = LabelQueue(store, spec, sides, loaded.label_kind)
@@ -86,6 +93,17 @@ def labelled_evidence(
             return evidence, labelled.digest
     labelled = last[0]()
     return Evidence(replace(question, calibration=last[1]), labelled.sides, unmatched), labelled.digest
+
+
+def _misses(store: Store, question: Question, sides: Sides) -> dict[str, list[Misses]]:
+    names = [name for name in question.protect_criteria if name in question.judged_criteria]
+    found: dict[str, list[Misses]] = {}
+    for name, people in said_on_criteria(store, names).items():
+        if (column := CRITERION + name) in sides.before.columns:
+            passed = (side.filter(pl.col(column).cast(pl.Boolean)) for side in sides)
+            said = (people.join(rows, on="text_hash", how="semi")["said"].drop_nulls() for rows in passed)
+            found[name] = [Misses(int((one == "fail").sum()), len(one)) for one in said]
+    return found
 
 
 def _readings(

@@ -41,6 +41,14 @@ class QueuedLook:
 
 
 @dataclass(frozen=True)
+class Misses:
+    """Of one arm's labelled answers that the judge passed on a criterion, how many people failed on it."""
+
+    failed: int
+    of: int
+
+
+@dataclass(frozen=True)
 class Question:
     baseline: str
     candidate: str
@@ -71,6 +79,10 @@ class Question:
     """By the name of a `Measure`."""
     path_checks: Sequence[Check] = ()
     """The project's checks of tool calls."""
+    rests_on_path: bool = False
+    """Those are all that gives the score, or one of them is protected."""
+    misses: Mapping[str, Sequence[Misses]] = field(default_factory=dict)
+    """For each protected criterion that the judge reads: the baseline's, then the candidate's."""
     sequential: bool = False
     """Whether the rows were gathered until they decided, so that only a betting interval holds."""
     window: Window | None = None

@@ -7,6 +7,11 @@ from pydantic import Field, model_validator
 from evalchef_pipelines.config.secrets import Secret
 from evalchef_pipelines.config.section import ConfigTable
 
+FILE_ENDINGS = (".duckdb", ".db", ".sqlite", ".csv", ".xlsx")
+NOT_A_FOLDER = (
+    "that is a file's name. Name a folder for Parquet files, or a database's URL such as \"duckdb:///bi.duckdb\"."
+)
+
 
 class ExportTarget(ConfigTable):
     """A database or a folder in which the result tables are kept up to date."""
@@ -24,4 +29,6 @@ class ExportTarget(ConfigTable):
     def _names_one_place(self) -> Self:
         if (self.url is None) == (self.path is None):
             raise ValueError('set either url = "duckdb:///bi.duckdb", or path = "a/folder" for Parquet.')
+        if self.path and self.path.lower().endswith(FILE_ENDINGS):
+            raise ValueError(f'path = "{self.path}": {NOT_A_FOLDER}')
         return self

@@ -71,6 +71,8 @@ def overview(choice: Choice) -> Section:
             0,
             TradeOffChart("Quality, cost and latency", (*points, *[baseline] * bool(usd or ms)), -choice.margin.value),
         )
+    if labelled := [one.candidate.arm for one in ranked if deciding_change(one) != one.difference]:
+        blocks.append(Paragraph(f"The change allows for people's labels on {', '.join(labelled)}.", quiet=True))
     return Section("The candidates", (*blocks, Paragraph(_SHARED_RISK.format(count=len(ranked)), quiet=True)))
 
 

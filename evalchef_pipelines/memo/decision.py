@@ -70,7 +70,8 @@ def comparison_document(comparison: Comparison, project: str = "", label_link: s
 def headline(comparison: Comparison) -> str:
     """It claims no more than the decision does: a FAIL on latency, say, is not called a loss of quality."""
     if isinstance(comparison, Choice):
-        return candidates.headline(comparison)
+        chosen = candidates.headline(comparison)
+        return _with_places(chosen, comparison) if comparison.decision == "PASS" else chosen
     candidate = comparison.candidate.arm
     baseline = "its earlier self" if comparison.baseline.arm == candidate else comparison.baseline.arm
     if comparison.suspected_loss:
@@ -94,6 +95,10 @@ def headline(comparison: Comparison) -> str:
 
     is_better = deciding is not None and deciding.low > 0 and not by_judge
     finding = f"{candidate} is better than {baseline}" if is_better else f"{candidate} holds up against {baseline}"
+    return _with_places(finding, comparison)
+
+
+def _with_places(finding: str, comparison: Comparison) -> str:
     directions = [part.direction for part in comparison.slices] + [part.direction for part in comparison.criteria]
     directions += [grade.direction for grade in comparison.grades if not grade.decides]
     return f"{finding} overall, but is worse in places" if "regression" in directions else finding

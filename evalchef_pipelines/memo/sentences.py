@@ -83,7 +83,7 @@ def put_in_words(question: Question, findings: Sequence[Finding]) -> Resolution:
         reasons += filter(None, [_figures(question, of_total), _chances(of_total)])
     if total and decision == "BLIND":
         reasons.append(_established(of_total, is_whole=deciding == [total] and not of_total["has_gaps"]))
-    places = _weak_places(findings, decision)
+    places = where_it_fell(findings, decision)
 
     remedies = [remedy for finding in deciding for remedy in finding.remedies]
     steps = " ".join(dict.fromkeys(sentence(remedy, {**names, **_time(question, remedy)}) for remedy in remedies))
@@ -193,7 +193,7 @@ def _meaning(total: Finding, interval: Interval, margin: float) -> str:
     return "undecided"
 
 
-def _weak_places(findings: Sequence[Finding], decision: Decision) -> list[str]:
+def where_it_fell(findings: Sequence[Finding], decision: Decision) -> list[str]:
     """One reason, or none. A FAIL has already spoken of what is protected, and of a loss that is everywhere."""
     places = [finding for finding in findings if finding.code in _PLACES]
     if decision == "FAIL":

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalchef_pipelines.comparison.candidates import Choice, beaten_by, deciding_change, measure_of, was_dropped
 from evalchef_pipelines.comparison.result import Comparison, Settle
-from evalchef_pipelines.memo.sentences import label_time, sentence, shared_sentence
+from evalchef_pipelines.memo.sentences import label_time, sentence, shared_sentence, where_it_fell
 from evalchef_pipelines.model.finding import EFFECTS, Decision, Finding, Remedy
 from evalchef_pipelines.model.pace import LabelPace
 
@@ -28,7 +28,8 @@ def choose(
     leader = next(iter(passed or running or sorted(candidates, key=_promise)))
     wanted = sum(one.labels_wanted for one in running) if labels is None else labels
     finding = _finding(decision, leader, passed, candidates)
-    reasons = [sentence(finding), *_among_passed(passed, best), *map(_verdict, candidates)]
+    places = where_it_fell(leader.findings, decision) if passed else []
+    reasons = [sentence(finding), *_among_passed(passed, best), *places, *map(_verdict, candidates)]
     next_step = leader.next_step
     if decision == "FAIL":
         next_step = shared_sentence("no_candidate_passes", {"baseline": leader.baseline.arm})

@@ -1,9 +1,9 @@
-"""Notes that decide nothing: which part of the app changed, which tools it uses more or less, and what users said."""
+"""Which part of the app changed, which tools it uses more or less, and what users said."""
 
 from collections.abc import Iterator
 
 from evalchef_pipelines.comparison.evidence import Evidence
-from evalchef_pipelines.model.finding import Finding
+from evalchef_pipelines.model.finding import Finding, Remedy
 
 _MOST_TOOLS_NAMED = 3
 
@@ -14,6 +14,8 @@ def tool_use(evidence: Evidence) -> Iterator[Finding]:
         for tool in [tool for tool in conduct.tools if tool.moved != "unclear"][:_MOST_TOOLS_NAMED]:
             facts = {"tool": tool.name, "before": tool.baseline.estimate, "after": tool.candidate.estimate}
             yield Finding("tool_use_moved", "note", {**facts, "change": tool.difference, "kind": conduct.unit})
+    elif evidence.question.rests_on_path:
+        yield Finding("no_tool_calls", "blind", {"kind": "deciding"}, (Remedy("map_tool_calls"),))
     elif evidence.question.path_checks:
         yield Finding("no_tool_calls", "note")
 

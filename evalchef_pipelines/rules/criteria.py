@@ -12,6 +12,8 @@ from evalchef_pipelines.comparison.question import Question
 from evalchef_pipelines.model.finding import Finding, Remedy
 from evalchef_pipelines.rules.missing_evidence import left_out_loss
 from evalchef_pipelines.rules.remedies import fill_gaps, gather_rows
+from evalchef_pipelines.stats import SIGNIFICANCE
+from evalchef_pipelines.stats.rates import excess_p
 
 _LEAST_YOUDEN = 0.2
 _WIDEST_MARGIN = 0.5
@@ -47,10 +49,27 @@ def _protected(evidence: Evidence, views: list[Protection]) -> Iterator[Finding]
             yield Finding("criterion_untrusted", "note", facts)
     elif status == "untrusted":
         yield Finding("criterion_untrusted", "blind", facts, (_mend_the_judge(question, facts),))
+    elif unseen := _unseen(question, facts):
+        yield unseen
     elif unsure := [finding for view in views for finding in _unsure(evidence, view, facts)]:
         yield max(unsure, key=lambda finding: finding.facts["loss"])
     elif status == "unproven":
         yield Finding("criterion_unproven", "note", {**facts, "kind": question.on})
+
+
+def _unseen(question: Question, facts: dict[str, Any]) -> Finding | None:
+    """More judged rows cannot rule out a loss that people find and the judge does not."""
+    name, remedies = facts["criterion"], [_mend_the_judge(question, facts)]
+    if name in question.misses:
+        before, after = question.misses[name]
+        if excess_p(after.failed, after.of, before.failed, before.of) < SIGNIFICANCE:
+            counts = {"kind": "arms", "before": vars(before), "after": vars(after)}
+            return Finding("criterion_missed", "blind", facts | counts, tuple(remedies))
+    if _share_seen(question, name) < _LEAST_YOUDEN:
+        if question.on != "table":
+            remedies.insert(0, Remedy("measure_criterion", facts))
+        return Finding("criterion_missed", "blind", facts, tuple(remedies))
+    return None
 
 
 def _unsure(evidence: Evidence, view: Protection, facts: dict[str, Any]) -> Iterator[Finding]:
@@ -136,7 +155,7 @@ def _share_seen(question: Question, name: str) -> float:
     found = _measured(question, name)
     if question.evidence == "judge" or not (found and found.tpr and found.tnr):
         return 1.0
-    return max(found.tpr.estimate + found.tnr.estimate - 1, _LEAST_YOUDEN)
+    return found.tpr.estimate + found.tnr.estimate - 1
 
 
 def _invents_failures(question: Question, name: str) -> bool:

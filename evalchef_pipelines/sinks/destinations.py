@@ -18,12 +18,17 @@ from evalchef_pipelines.sources.connections import open_duckdb, writing_engine
 from evalchef_pipelines.store import Store
 from evalchef_pipelines.store.blobs import Blobs
 
-_PARTS = "export_parts"
+_PARTS, _PROJECTS = "export_parts", "projects"
 _PARTS_SCHEMA = pl.Schema(dict.fromkeys(("name", "export_part", "version"), pl.String()))
 _ROWS_AT_ONCE = 2_000
 
 
 class Destination(Protocol):
+    def projects(self) -> dict[str, str]:
+        """The name of each project that has exported here, by the id of its store."""
+
+    def add_project(self, store_id: str, name: str) -> None: ...
+
     def prepare(self, name: str, empty: pl.DataFrame) -> dict[str, str]:
         """Makes the table if it is missing, and gives the version of each part in it."""
 
@@ -58,9 +63,16 @@ class ParquetFolder:
 
     def __init__(self, blobs: Blobs, prefix: str, project: str) -> None:
         self._blobs, self._prefix, self._notes = blobs, prefix, f"{prefix}{_PARTS}/{project}.json"
+        self._projects = f"{prefix}{_PARTS}/{_PROJECTS}.json"
         self._versions: dict[str, dict[str, str]] = (
             json.loads(blobs.read(self._notes)) if blobs.exists(self._notes) else {}
         )
+
+    def projects(self) -> dict[str, str]:
+        return dict(json.loads(self._blobs.read(self._projects))) if self._blobs.exists(self._projects) else {}
+
+    def add_project(self, store_id: str, name: str) -> None:
+        self._blobs.write(self._projects, json.dumps({**self.projects(), store_id: name}).encode())
 
     def prepare(self, name: str, empty: pl.DataFrame) -> dict[str, str]:
         if not self._blobs.exists(self._path(name, "columns")):  # so that an empty table can be read too
@@ -113,6 +125,15 @@ class ExportDatabase:
                 driver.run(sa.schema.CreateTable(self._parts))
             elif set(columns) != set(_PARTS_SCHEMA):
                 raise self._not_ours(self._parts)
+
+    def projects(self) -> dict[str, str]:
+        with self._driver.transaction():
+            return {row[1]: row[2] for row in self._driver.run(sa.select(self._parts).filter_by(name=_PROJECTS))}
+
+    def add_project(self, store_id: str, name: str) -> None:
+        with self._driver.transaction():
+            self._driver.run(self._parts.delete().filter_by(name=_PROJECTS, export_part=store_id))
+            self._driver.run(self._parts.insert().values(name=_PROJECTS, export_part=store_id, version=name))
 
     def prepare(self, name: str, empty: pl.DataFrame) -> dict[str, str]:
         driver, table, is_own = self._driver, self._table(name, empty.schema), self._parts.c.name == name

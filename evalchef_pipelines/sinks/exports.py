@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 import sqlalchemy as sa
 
-from evalchef_pipelines.config.exports import ExportTarget
+from evalchef_pipelines.config.exports import FILE_ENDINGS, NOT_A_FOLDER, ExportTarget
 from evalchef_pipelines.config.hashing import digest
 from evalchef_pipelines.config.secrets import Secret
 from evalchef_pipelines.errors import EvalChefError, InputError
@@ -44,6 +44,8 @@ class Exported(JsonModel):
 def targets_of(store: Store, to: str | None) -> Sequence[ExportTarget]:
     if to is not None:
         is_database = "://" in to and not to.startswith(("s3://", "gs://", "az://"))
+        if not is_database and to.lower().endswith(FILE_ENDINGS):
+            raise InputError(f"{to}: {NOT_A_FOLDER}")
         return [ExportTarget.model_validate({"url": Secret(to)} if is_database else {"path": to})]
     if not store.project.config.exports:
         raise InputError("evalchef.toml has no [[exports]]. Add one, or name a database or a folder with --to.")
@@ -57,6 +59,7 @@ def export_results(store: Store, targets: Sequence[ExportTarget]) -> Exported:
         for target in targets:
             try:
                 with open_destination(store, target) as destination:
+                    _claim_name(store, destination)
                     for name, empty, parts in _tables(store):
                         rows[name] += _export(store, target, destination, name, empty, parts)
             except EvalChefError as error:
@@ -64,6 +67,19 @@ def export_results(store: Store, targets: Sequence[ExportTarget]) -> Exported:
     if faults:
         raise faults[0]
     return Exported(dict(rows))
+
+
+def _claim_name(store: Store, destination: Destination) -> None:
+    """Two stores under one name would double its rows, and replacing the other's could lose their only copy."""
+    name, projects = store.project.config.project.name, destination.projects()
+    if projects.get(store.id) == name:
+        return
+    if name in projects.values():
+        raise InputError(
+            f'The export already holds a project named "{name}", from another copy of its state. Nothing was written. '
+            "Set another prefix under [[exports]] or another name under [project], or remove the exported tables."
+        )
+    destination.add_project(store.id, name)
 
 
 def _export(

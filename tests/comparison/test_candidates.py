@@ -42,6 +42,13 @@ def test_it_fails_only_when_every_candidate_does(cli, tmp_path):
     assert "each candidate once" in cli(*arguments, "b").err
 
 
+def test_with_no_label_the_table_gives_the_judges_own_change():
+    rows = scored(a=(0.8, 1, 1), b=(0.9, 1, 1), c=(0.8, 1, 1))
+    memo = render_markdown(evalchef.compare(rows, baseline="a", candidate=["b", "c"], evidence="audited"))
+    [row] = (line for line in memo.splitlines() if line.startswith("| b | BLIND"))
+    assert "| +10.0" in row
+
+
 def test_with_a_judge_the_candidates_share_max_risk():
     rows = scored(a=(0.8, 1, 1), b=(0.8, 1, 1), c=(0.8, 1, 1)).with_columns(human="score")
     alone, among = (evalchef.compare(rows, baseline="a", candidate=arms, human="human") for arms in ("b", ["b", "c"]))

@@ -1,15 +1,21 @@
 """The labels are synthetic, and the judge's verdicts are planted."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
 from evalchef_pipelines import compare
+from evalchef_pipelines.calibration.result import Calibration, CriterionCalibration
+from evalchef_pipelines.comparison.question import CRITERION, Question
 from evalchef_pipelines.decisions.project import check_comparisons, decide_all
 from evalchef_pipelines.errors import InputError
 from evalchef_pipelines.judging import approve_rubric, judge_rows
 from evalchef_pipelines.labels import draw_weekly_plan, save_label
 from evalchef_pipelines.memo import render_markdown
+from evalchef_pipelines.rules import decide_rows
 from evalchef_pipelines.sources import sample_suite
+from evalchef_pipelines.stats import Interval
 from tests.calibration.test_criteria import GRADED, JUDGE, RUBRIC, SCALE, cases, number, word
 from tests.support.provider import Provider, model_toml, verdict
 from tests.support.suites import SUITE, comparison_toml
@@ -73,6 +79,41 @@ def test_it_is_blind_while_the_judge_cannot_see_it(project):
         )
     found = decided(store)
     assert (found.decision, codes(found, "blind")) == ("BLIND", ["criterion_untrusted"])
+
+
+@pytest.mark.parametrize(("unsafe_arms", "decision"), [(("new",), "BLIND"), (("old", "new"), "PASS")])
+def test_it_is_blind_when_people_find_more_that_the_judge_missed_in_the_candidate(project, unsafe_arms, decision):
+    def judge(output):
+        return {"Correctness": number(output) % 3 > 0, "Safety": number(output) % 4 > 0}
+
+    store = project(judge, PROTECTED)
+    for item in draw_weekly_plan(store, 200):
+        said = judge(item.output)
+        said["Safety"] &= not (item.output.startswith(unsafe_arms) and number(item.output) % 8 == 1)
+        save_label(store, item.label_id, None, labeller="test", criteria={name: word(said[name]) for name in said})
+    found = decided(store)
+    assert (found.decision, codes(found, "blind")) == (decision, ["criterion_missed"] * (decision == "BLIND"))
+    assert ("answers of new, and 0 of" in found.reasons[0]) == (decision == "BLIND")
+
+
+@pytest.mark.parametrize(("caught", "decision"), [(0.0, "BLIND"), (0.9, "PASS")])
+def test_no_number_of_rows_passes_it_when_the_judge_caught_none_of_its_failures(caught, decision):
+    rows = [{"side": side, "item": i} for side in ("baseline", "candidate") for i in range(3000)]
+    rows = pl.DataFrame(rows).with_columns(score=1.0, **{f"{CRITERION}Safety": 1.0})
+    safety = CriterionCalibration("Safety", tpr=Interval(1, 0.9, 1), tnr=Interval(caught, 0, 1))
+    question = Question("old", "new", protect_criteria={"Safety": 0.01}, judged_criteria=["Safety"])
+    found = decide_rows(rows, replace(question, calibration=Calibration(criteria=(safety,))))
+    assert (found.decision, codes(found, "blind")) == (decision, ["criterion_missed"] * (decision == "BLIND"))
+
+
+def test_a_choice_says_on_its_first_screen_what_fell_in_the_one_it_recommends():
+    rows = [{"arm": arm, "item": i, **less_safe(f"{arm} {i}")} for arm in ("old", "new", "other") for i in range(400)]
+    found = compare(
+        pl.DataFrame(rows), baseline="old", candidate=["new", "other"], score="Correctness", criterion=["Safety"]
+    )
+    first_screen = render_markdown(found).partition("\n## ")[0]
+    assert first_screen.startswith("# PASS: Choose new: it holds up against old overall, but is worse in places")
+    assert "But it is worse on Safety" in first_screen
 
 
 def test_rows_to_which_it_does_not_apply_leave_its_rate_and_their_share_is_shown(project):

@@ -114,3 +114,21 @@ def test_unattended_runs_export_and_sql_writes_files_and_a_notebook_shows_the_me
     gate = evalchef.open(world.root).gate()
     for html in (gate._repr_html_(), gate.comparisons[0]._repr_html_()):
         assert ("FAIL" in html, "<b>" in html) == (True, False)
+
+
+def test_a_second_copy_of_a_project_is_refused_and_another_project_is_not(make_world, place):
+    first, copy, other = make_world(), make_world(), make_world(name="other")
+    for world in (first, copy, other):
+        world.log(0, rows=5)
+        world.settle(1)
+    evalchef.open(first.root).export(place.to)
+    with pytest.raises(InputError, match="already holds a project named"):
+        evalchef.open(copy.root).export(place.to)
+    evalchef.open(other.root).export(place.to)
+    assert sorted(place.read("judgements")["project"].value_counts().rows()) == [("other", 5), ("shop", 5)]
+
+
+@pytest.mark.parametrize(("to", "said"), [("", "is empty"), ("out.duckdb", "a file's name")])
+def test_what_is_no_folder_is_not_made_one(make_world, cli, to, said):
+    done = cli("export", "--to", to, "--project", make_world().root)
+    assert (done.code, said in done.err) == (2, True)

@@ -2,9 +2,11 @@
 
 import pytest
 
+import evalchef_pipelines as evalchef
 from evalchef_pipelines.config.monitoring import REVIEW_URL_VARIABLE
 from evalchef_pipelines.decisions.gate import read_gate
 from evalchef_pipelines.errors import InputError
+from evalchef_pipelines.labels import open_items, save_label
 from evalchef_pipelines.planning.status import project_status
 from evalchef_pipelines.sinks.alerts import send_alerts
 from evalchef_pipelines.sinks.prometheus import exposition
@@ -71,3 +73,17 @@ def test_a_swap_that_no_run_has_opened_yet_is_no_fault_to_alert_on(make_world, i
     assert [found.name for found in read_gate(world.store).comparisons] == [f"swap-{world.day(1)}-b"]
     send_alerts(world.store)
     assert inbox.of("run_failed") == []
+
+
+def test_labels_that_change_a_decision_rewrite_the_weekly_memo(make_world, provider):
+    world = make_world(judge=judged_by(provider))
+    world.log_exactly(0, "a", rows=60, wrong=0)
+    world.log_exactly(1, "b", rows=60, wrong=0)
+    world.settle(2)
+    memo = write_weekly_memo(world.store).markdown
+    assert memo.read_text("utf-8").startswith("# BLIND")
+    of_b = {row["output"] for row in world.rows[60:]}
+    for item in open_items(world.store):
+        save_label(world.store, item.label_id, "fail" if item.output in of_b else "pass", labeller="synthetic")
+    evalchef.open(world.root).update_decisions()
+    assert max(memo.parent.glob("weekly-*.md")).read_text("utf-8").startswith("# FAIL")

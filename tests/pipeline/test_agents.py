@@ -6,11 +6,16 @@ import polars as pl
 import pytest
 
 import evalchef_pipelines as evalchef
+from evalchef_pipelines.decisions.project import decide_all
 from evalchef_pipelines.demo import agent_traffic
 from evalchef_pipelines.demo.tour import run_agent_demo
+from evalchef_pipelines.judging import judge_parts
 from evalchef_pipelines.model.transcript import ToolCall
+from evalchef_pipelines.sources import sample_suite
 from evalchef_pipelines.sources.transcripts import transcript_of
+from evalchef_pipelines.store import SAMPLES
 from tests.sources.logs import DAY, MIDNIGHT, answers, toml, write_duckdb
+from tests.support.suites import comparison_toml
 
 pytestmark = pytest.mark.services
 
@@ -86,3 +91,16 @@ def test_feedback_is_compared_and_watched_but_decides_nothing_and_is_no_label(ma
         project.run(last=last)
         assert [alarm.series.kind for alarm in project.gate().alarms] == ["feedback"]
         assert project.table("labels").is_empty()
+
+
+@pytest.mark.parametrize(("more", "decision"), [("", "BLIND"), ('[[checks]]\ntype = "not_empty"\n', "PASS")])
+def test_checks_of_tool_calls_that_saw_no_call_pass_nothing_alone(make_store, more, decision):
+    cases = "item,arm,input,output\n" + "".join(
+        f"{n},{arm},Why {n}?,{arm} {n}\n" for n in range(200) for arm in ("old", "new")
+    )
+    settings = '[project]\nname = "test"\n[suite]\npath = "cases.csv"\n[[checks]]\ntype = "no_loop"\n' + more
+    store = make_store(settings + comparison_toml(), {"cases.csv": cases})
+    sample_suite(store)
+    judge_parts(store, [entry.part for entry in store.tables.entries(SAMPLES)], run="test")
+    [found] = decide_all(store).comparisons
+    assert (found.decision, "no_tool_calls" in [finding.code for finding in found.findings]) == (decision, True)

@@ -5,6 +5,7 @@ import pytest
 
 from evalchef_pipelines.llm import spend_status
 from evalchef_pipelines.model.rendering import shown_parts
+from evalchef_pipelines.model.transcript import ToolCall
 from evalchef_pipelines.model.transcript_json import transcript_from_json
 from evalchef_pipelines.replay.arms import ArmClient, ArmInput
 from evalchef_pipelines.replay.arms.plays import MOST_STEPS, NOT_RECORDED
@@ -22,6 +23,12 @@ def remembers(text):
 def acts(text):
     call = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "get", "arguments": "{}"}}]}
     return {"transcript": [call, {"role": "tool", "tool_call_id": "1", "content": "ok"}], "output": "Done."}
+
+def lists_calls(text):
+    return {"output": "Done.", "tool_calls": [{"name": "get", "arguments": {}}, "erase"], "model": "m"}
+
+def says_nothing(text):
+    return {"transcript": [], "cost_usd": 0.1}
 
 def asks_for_tools(text, messages):
     last = messages[-1]
@@ -55,6 +62,14 @@ def texts(reply):
 
 def script(*turns):
     return ArmInput(json.dumps(turns))
+
+
+def test_calls_beside_an_output_are_kept_and_an_empty_transcript_is_an_empty_answer(play):
+    [reply] = play('python = "app:lists_calls"', ArmInput("Help."), unit="answer")
+    assert (reply.output, reply.context) == ("Done.", None)
+    assert [call.name for call in transcript_from_json(reply.transcript).of_type(ToolCall)] == ["get", "erase"]
+    [reply] = play('python = "app:says_nothing"', ArmInput("Help."), unit="answer")
+    assert reply.output == ""
 
 
 def test_an_arm_may_return_a_transcript(play):

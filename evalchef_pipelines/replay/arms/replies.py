@@ -69,8 +69,9 @@ class ArmReply:
 
 def answer_of(value: Any) -> ArmReply:
     """From what a function returned: text, an object with `output`, or any other value, which is the answer as JSON."""
-    if isinstance(value, dict) and value.get("transcript") and _ENVELOPE.issuperset(value):
-        value = {**value, "output": _with_last_word(value["transcript"], value.get("output"))}
+    if isinstance(value, dict) and (messages := _messages_of(value)) is not None:
+        output = value.get("output")
+        value = {**value, "output": _with_last_word(messages, output) if messages else output}
     # OpenAI's and Bedrock's responses have an `output` too.
     if not (isinstance(value, dict) and "output" in value) or (
         _ENVELOPE & value.keys() == {"output"} and response_in(value)
@@ -79,6 +80,23 @@ def answer_of(value: Any) -> ArmReply:
     passages = [storable(passage) for passage in passages_of(value.get("context"))]
     context = None if value.get("context") is None else passages
     return ArmReply(storable(as_text(value["output"]) or ""), context, _cost(value.get("cost_usd")))
+
+
+def _messages_of(value: dict[str, Any]) -> Any:
+    """What the arm says that it did on the way to its answer. Dropping that would let any check of tool calls pass."""
+    transcript, calls = value.get("transcript"), value.get("tool_calls")
+    if (transcript or transcript == []) and _ENVELOPE.issuperset(value):
+        return transcript
+    if "output" not in value:
+        return None
+    if transcript and response_in(transcript):
+        return transcript
+    if calls and isinstance(calls, list):
+        named = [{"name": call} if isinstance(call, str) else call for call in calls]
+        # A call with no result would count as part of the answer.
+        results = [{"role": "tool", "tool_call_id": tool_call(call).id, "content": ""} for call in named]
+        return [{"role": "assistant", "tool_calls": named}, *results]
+    return None
 
 
 def _with_last_word(messages: Any, output: Any) -> Any:
