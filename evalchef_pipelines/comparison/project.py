@@ -19,6 +19,7 @@ from evalchef_pipelines.comparison.sides import Sides
 from evalchef_pipelines.comparison.specs import is_automatic
 from evalchef_pipelines.config.comparison import ComparisonSpec
 from evalchef_pipelines.judging import current_pin
+from evalchef_pipelines.judging.checks import check_names
 from evalchef_pipelines.judging.path_rules import PATH_TESTS
 from evalchef_pipelines.labels.timing import label_pace
 from evalchef_pipelines.store import Store
@@ -58,7 +59,8 @@ def question_of(store: Store, spec: ComparisonSpec, loaded: Loaded | None = None
         )
         path, checks = question.path_checks, store.project.config.checks
         is_all = loaded.basis == "checks" and not loaded.metric and 0 < len(path) == len(checks)
-        is_protected = any((check.name or check.type) in loaded.protect_criteria for check in path)
+        named = zip(checks, check_names(checks), strict=True)
+        is_protected = any(check in path for check, name in named if name in loaded.protect_criteria)
         question = replace(question, rests_on_path=is_all or is_protected)
     if loaded.label_kind == "preference":
         question = replace(question, preferred_by="judge" if loaded.basis == "judge" else "people")

@@ -93,13 +93,23 @@ def test_feedback_is_compared_and_watched_but_decides_nothing_and_is_no_label(ma
         assert project.table("labels").is_empty()
 
 
-@pytest.mark.parametrize(("more", "decision"), [("", "BLIND"), ('[[checks]]\ntype = "not_empty"\n', "PASS")])
-def test_checks_of_tool_calls_that_saw_no_call_pass_nothing_alone(make_store, more, decision):
+NOT_EMPTY, NO_LOOP = (f'[[checks]]\ntype = "{kind}"\n' for kind in ("not_empty", "no_loop"))
+
+
+@pytest.mark.parametrize(
+    ("more", "protected", "decision"),
+    [
+        ("", "", "BLIND"),
+        (NOT_EMPTY, "", "PASS"),
+        (NOT_EMPTY + NO_LOOP, "protect_criteria = { no_loop_2 = 0.05 }", "BLIND"),
+    ],
+)
+def test_checks_of_tool_calls_that_saw_no_call_pass_nothing_alone(make_store, more, protected, decision):
     cases = "item,arm,input,output\n" + "".join(
         f"{n},{arm},Why {n}?,{arm} {n}\n" for n in range(200) for arm in ("old", "new")
     )
     settings = '[project]\nname = "test"\n[suite]\npath = "cases.csv"\n[[checks]]\ntype = "no_loop"\n' + more
-    store = make_store(settings + comparison_toml(), {"cases.csv": cases})
+    store = make_store(settings + comparison_toml() + protected, {"cases.csv": cases})
     sample_suite(store)
     judge_parts(store, [entry.part for entry in store.tables.entries(SAMPLES)], run="test")
     [found] = decide_all(store).comparisons
