@@ -194,11 +194,11 @@ def _with_criteria(store: Store, overall: Calibration) -> Calibration:
     return replace(overall, criteria=tuple(found))
 
 
-def said_on_criteria(store: Store, names: Sequence[str]) -> dict[str, pl.DataFrame]:
-    """For each criterion, what people `said` of each `text_hash`. An expired label still speaks of its own text."""
-    if not names:
-        return {}
-    labels = with_marks(all_labels(store, partial=True).filter(kind="verdict"))
+def said_on_criteria(store: Store, names: Sequence[str], texts: pl.Series) -> dict[str, pl.DataFrame]:
+    """For each criterion, what people `said` of those `text_hash`es. An expired label still speaks of its own text."""
+    labels = with_marks(
+        all_labels(store, partial=True).filter(pl.col("text_hash").is_in(texts.implode()), kind="verdict")
+    )
     pin, known = current_pin(store), criteria_by_plan(store)
     return {name: people_on(labels, name, pin, known) for name in names}
 

@@ -34,7 +34,7 @@ def measure_of(comparison: Comparison, name: str) -> Measure | None:
     return next((measure for measure in comparison.measures if measure.name == name), None)
 
 
-def deciding_change(comparison: Comparison) -> stats.Interval | None:
+def stated_change(comparison: Comparison) -> stats.Interval | None:
     """With no label, the allowance for a judge's errors is only a prior, so the judge's own figure is given."""
     if not comparison.is_labelled:
         return comparison.difference
@@ -72,7 +72,7 @@ def beaten_by(candidates: tuple[Comparison, ...]) -> dict[str, str]:
     """Only among those for which all three are known."""
     figures = {}
     for one in candidates:
-        change, cost, latency = deciding_change(one), measure_of(one, "cost"), measure_of(one, "latency_p50")
+        change, cost, latency = stated_change(one), measure_of(one, "cost"), measure_of(one, "latency_p50")
         if change and cost and latency:
             figures[one.candidate.arm] = (-change.estimate, cost.candidate.estimate, latency.candidate.estimate)
     better = {

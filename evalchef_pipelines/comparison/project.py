@@ -98,13 +98,14 @@ def labelled_evidence(
 
 
 def _misses(store: Store, question: Question, sides: Sides) -> dict[str, list[Misses]]:
-    names = [name for name in question.protect_criteria if name in question.judged_criteria]
+    judged = (name for name in question.protect_criteria if name in question.judged_criteria)
+    if not (names := [name for name in judged if CRITERION + name in sides.before.columns]):
+        return {}
     found: dict[str, list[Misses]] = {}
-    for name, people in said_on_criteria(store, names).items():
-        if (column := CRITERION + name) in sides.before.columns:
-            passed = (side.filter(pl.col(column).cast(pl.Boolean)) for side in sides)
-            said = (people.join(rows, on="text_hash", how="semi")["said"].drop_nulls() for rows in passed)
-            found[name] = [Misses(int((one == "fail").sum()), len(one)) for one in said]
+    for name, people in said_on_criteria(store, names, pl.concat(side["text_hash"] for side in sides)).items():
+        passed = (side.filter(pl.col(CRITERION + name).cast(pl.Boolean)) for side in sides)
+        said = (people.join(rows, on="text_hash", how="semi")["said"].drop_nulls() for rows in passed)
+        found[name] = [Misses(int((one == "fail").sum()), len(one)) for one in said]
     return found
 
 

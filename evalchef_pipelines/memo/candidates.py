@@ -1,7 +1,7 @@
 """What the memo of several candidates has of its own."""
 
 from evalchef_pipelines import wording
-from evalchef_pipelines.comparison.candidates import Choice, deciding_change, measure_of, was_dropped
+from evalchef_pipelines.comparison.candidates import Choice, measure_of, stated_change, was_dropped
 from evalchef_pipelines.comparison.result import Comparison, Interval
 from evalchef_pipelines.memo.changes import estimate_cell
 from evalchef_pipelines.memo.document import (
@@ -37,7 +37,7 @@ def overview(choice: Choice) -> Section:
     points = [
         TradeOff(
             f"{one.candidate.arm} ({one.decision})",
-            deciding_change(one),
+            stated_change(one),
             *_costs(one, "candidate"),
             DECISION_TONES[one.decision],
         )
@@ -71,7 +71,7 @@ def overview(choice: Choice) -> Section:
             0,
             TradeOffChart("Quality, cost and latency", (*points, *[baseline] * bool(usd or ms)), -choice.margin.value),
         )
-    if labelled := [one.candidate.arm for one in ranked if deciding_change(one) != one.difference]:
+    if labelled := [one.candidate.arm for one in ranked if stated_change(one) != one.difference]:
         blocks.append(Paragraph(f"The change allows for people's labels on {', '.join(labelled)}.", quiet=True))
     return Section("The candidates", (*blocks, Paragraph(_SHARED_RISK.format(count=len(ranked)), quiet=True)))
 
@@ -89,7 +89,7 @@ def reasons(choice: Choice) -> Section:
 
 
 def _rank(choice: Choice, one: Comparison) -> tuple[bool, int, bool, float]:
-    cost, change = measure_of(one, "cost"), deciding_change(one)
+    cost, change = measure_of(one, "cost"), stated_change(one)
     order = cost.candidate.estimate if cost else -change.estimate if change else 0
     return one.candidate.arm != choice.recommended, _ORDER.index(one.decision), was_dropped(one), order
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from evalchef_pipelines.comparison.candidates import Choice, beaten_by, deciding_change, measure_of, was_dropped
+from evalchef_pipelines.comparison.candidates import Choice, beaten_by, measure_of, stated_change, was_dropped
 from evalchef_pipelines.comparison.result import Comparison, Settle
 from evalchef_pipelines.memo.sentences import label_time, sentence, shared_sentence, where_it_fell
 from evalchef_pipelines.model.finding import EFFECTS, Decision, Finding, Remedy
@@ -66,7 +66,7 @@ def _cost(one: Comparison) -> float:
 
 
 def _promise(one: Comparison) -> tuple[bool, float]:
-    change = deciding_change(one)
+    change = stated_change(one)
     return was_dropped(one), -change.estimate if change else math.inf
 
 
